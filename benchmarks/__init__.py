@@ -1,0 +1,1 @@
+"""Measurements behind the documentation's figures. Run ``python -m benchmarks``."""

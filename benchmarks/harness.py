@@ -1,0 +1,62 @@
+"""Timing, first-call and memory measurements that all benchmarks share."""
+
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+
+def best_time(call, budget=1.0):
+    """Return the shortest time of the calls that fit in the budget, after one to warm up.
+
+    A call that takes ten times the budget is not repeated: warming up is a small part of it.
+    """
+    times = []
+    while not times or (sum(times[1:]) < budget and times[0] < 10 * budget):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def _first_call(prepare, args):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    start = time.perf_counter()
+    prepare(*args)()
+    elapsed = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return elapsed, peak / 1024, (peak - before) / 1024
+
+
+def first_call(prepare, *args):
+    """Return the seconds, peak MB and added MB of ``prepare(*args)()`` in a new process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(_first_call, prepare, args).result()
+
+
+def duration(seconds):
+    """Format a time with three digits and a fitting unit."""
+    unit, factor = next(u for u in [("s", 1), ("ms", 1e3), ("µs", 1e6)] if seconds * u[1] >= 1)
+    return f"{float(f'{seconds * factor:.3g}'):g} {unit}"
+
+
+def compare(case, prepare, args=(), peers=None, target="", **columns):
+    """Return a table row that sets our warm time beside the fastest peer's.
+
+    Args:
+        case: The row's name.
+        prepare: A module-level function; ``prepare(*args)`` returns the call to time.
+        args: Its arguments.
+        peers: Seconds by peer name, measured in this run.
+        target: The ratio or time aimed for.
+        columns: Further columns, such as the accuracy reached.
+    """
+    seconds = best_time(prepare(*args))
+    row = {"Case": case, "Ours": duration(seconds)}
+    if peers:
+        ranked = sorted(peers, key=peers.get)
+        row["Peers"] = "; ".join(f"{name} {duration(peers[name])}" for name in ranked)
+        row["Ratio"] = f"{float(f'{peers[ranked[0]] / seconds:.3g}'):,g}×"
+    first, peak, added = first_call(prepare, *args)
+    row |= {"Target": target, **columns, "First call": duration(first)}
+    return row | {"Peak memory": f"{peak:.0f} MB (+{added:.0f})"}
