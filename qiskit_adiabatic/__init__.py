@@ -1,0 +1,1 @@
+"""Adiabatic quantum learning and thermal density matrices for Qiskit."""

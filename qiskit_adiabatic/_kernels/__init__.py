@@ -1,0 +1,23 @@
+"""Numba kernels: arrays in, arrays out.
+
+Kernels release the GIL and are spread over Python threads by :mod:`.threads`. Numba's own
+``parallel=True`` is not used, because no one of its threading layers is both always installed
+and safe under threads and forks.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile, on first use, a function that Python calls; the machine code is cached on disk."""
+    return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, into each of its callers."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)

@@ -1,0 +1,161 @@
+"""Eight floats as one value, so that kernels compile to vector instructions by construction.
+
+Inside a kernel, ``Lanes`` values support ``+ - * /`` with each other and with numbers. LLVM maps
+them to the widest registers that the processor has. Loads and stores are not bounds-checked.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from . import inline
+
+WIDTH = 8
+Lanes = Any  # in annotations; the values exist only in compiled code
+
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Return zeros of shape ``(*shape, WIDTH)`` whose rows each fill one cache line."""
+    size = math.prod(shape) * WIDTH
+    spare = np.zeros(size + WIDTH)
+    start = -(spare.ctypes.data // 8) % WIDTH
+    return spare[start : start + size].reshape(*shape, WIDTH)
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), WIDTH)(order))
+
+
+def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _LANES:
+        return value
+    number = context.cast(builder, value, kind, types.float64)
+    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * WIDTH)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    row = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
+
+
+def _define_operator(instruction: str, *operators: Callable[..., Any]) -> None:
+    def typer(left: Any, right: Any) -> Any:
+        numeric = all(isinstance(t, (_LanesType, types.Number)) for t in (left, right))
+        return _LANES if numeric and _LANES in (left, right) else None
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair = (_widen(context, builder, *a) for a in zip(args, signature.args, strict=True))
+        return getattr(builder, instruction)(*pair, flags=["contract"])
+
+    for function in operators:
+        type_callable(function)(lambda context: typer)
+        for kinds in (_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES):
+            lower_builtin(function, *kinds)(lower)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)
+
+
+def _elementwise(name: str) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+        return builder.call(function, args)
+
+    return intrinsic(lambda typing, vector: (_LANES(_LANES), lower))
+
+
+rint, sqrt = _elementwise("rint"), _elementwise("sqrt")
+
+
+def _typed(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turn a code generator into a function that kernels can call, with this result type."""
+
+    def define(lower: Callable[..., Any]) -> Any:
+        def name() -> None: ...
+
+        type_callable(name)(lambda context: lambda a, b=None, c=None: result)
+        lower_builtin(name, types.VarArg(types.Any))(lower)
+        return name
+
+    return define
+
+
+@_typed(_LANES)
+def splat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``splat(number)``: the number in every lane."""
+    return _widen(context, builder, args[0], signature.args[0])
+
+
+@_typed(_LANES)
+def load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``load(array, row)``: a row of a contiguous float64 array, seen as ``(-1, WIDTH)``."""
+    return builder.load(_address(context, builder, signature, args), align=8)
+
+
+@_typed(types.none)
+def store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``store(array, row, lanes)``: the reverse of :func:`load`."""
+    builder.store(args[2], _address(context, builder, signature, args), align=8)
+    return context.get_dummy_value()
+
+
+@_typed(_LANES)
+def swap(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``swap(lanes, mask)``: lane ``i`` takes the value of lane ``i ^ mask``."""
+    vector, mask = args
+    for bit in 1, 2, 4:
+        wanted = builder.icmp_unsigned("!=", builder.and_(mask, mask.type(bit)), mask.type(0))
+        swapped = _shuffle(builder, vector, [i ^ bit for i in range(WIDTH)])
+        vector = builder.select(wanted, swapped, vector)
+    return vector
+
+
+@_typed(types.intp)
+def parity(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``parity(integer)``: 1 if an odd number of its bits are set, otherwise 0."""
+    bits = context.cast(builder, args[0], signature.args[0], types.intp)
+    return builder.and_(builder.ctpop(bits), bits.type(1))
+
+
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
+# Three parts of pi, the first two short enough that their multiples are exact.
+_PI = (3.141592651605606, 1.9841871479187034e-09, 1.1442377452219664e-17)
+
+
+@inline
+def sincos(angle: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the sine and cosine, to a few 1e-16 or the angle's own rounding error."""
+    turns = rint(angle * (1 / math.pi))
+    rest = angle - turns * _PI[0] - turns * _PI[1] - turns * _PI[2]
+    odd = turns - 2.0 * rint(0.5 * turns)
+    sign = 1.0 - 2.0 * odd * odd
+    square = rest * rest
+    sine, cosine = splat(_SINE[0]), splat(_COSINE[0])
+    for k in range(1, len(_SINE)):
+        sine = sine * square + _SINE[k]
+        cosine = cosine * square + _COSINE[k]
+    return sign * rest * sine, sign * cosine

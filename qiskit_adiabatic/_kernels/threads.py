@@ -1,0 +1,38 @@
+"""Spread independent pieces of work over threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numba
+
+_WORTH_A_THREAD = 1e-4  # seconds of work that repay waking a thread
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's pool. A forked child has a new id, and so gets its own."""
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "qiskit_adiabatic")
+
+
+def spread(task: Callable[[int, int], object], count: int, seconds: float) -> None:
+    """Call ``task(start, stop)`` on ranges that cover ``range(count)``, one range per thread.
+
+    ``seconds`` is a rough guess of the time for all the work on one thread; short work stays on
+    the caller's. Each item must write only its own output, so that results do not depend on the
+    number of threads, which ``NUMBA_NUM_THREADS`` sets.
+    """
+    shares = min(numba.config.NUMBA_NUM_THREADS, count, int(seconds / _WORTH_A_THREAD))
+    if shares < 2:
+        task(0, count)
+        return
+    ranges = [(count * i // shares, count * (i + 1) // shares) for i in range(shares)]
+    futures = [_pool(os.getpid()).submit(task, *bounds) for bounds in ranges[1:]]
+    task(*ranges[0])
+    for future, bounds in zip(futures, ranges[1:], strict=True):
+        # Taking back what no thread has started keeps nested and concurrent calls from blocking.
+        if future.cancel():
+            task(*bounds)
+        else:
+            future.result()

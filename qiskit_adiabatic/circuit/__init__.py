@@ -1,0 +1,1 @@
+"""Rotation gates, circuit builders, and running circuits exactly or on primitives."""

@@ -1,0 +1,1 @@
+"""Neural networks and scikit-learn estimators made of rotations."""

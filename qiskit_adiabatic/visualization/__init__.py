@@ -1,0 +1,1 @@
+"""Matplotlib figures. Each function takes an optional ``ax`` and returns it."""
