@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -95,9 +95,11 @@ def as_hermitian(operator: OperatorLike, name: str = "operator") -> Hermitian:
     """
     if isinstance(operator, Hermitian):
         return operator
+    if isinstance(operator, str):
+        return _from_label(operator, name)
     if isinstance(operator, SparseObservable):
         operator = SparsePauliOp.from_sparse_observable(operator)
-    if isinstance(operator, str | Pauli | SparsePauliOp):
+    if isinstance(operator, Pauli | SparsePauliOp):
         return _from_paulis(operator, name)
     return _from_matrix(operator, name)
 
@@ -119,6 +121,9 @@ def _from_paulis(operator: str | Pauli | SparsePauliOp, name: str) -> Hermitian:
     _check_hermitian(abs(terms.coeffs.imag).max(), _ROUNDING * scale, name)
     terms.coeffs = terms.coeffs.real.astype(complex)
     return Hermitian(terms, 2**terms.num_qubits)
+
+
+_from_label = lru_cache(1024)(_from_paulis)
 
 
 def _from_matrix(operator: Any, name: str) -> Hermitian:
