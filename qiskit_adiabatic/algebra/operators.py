@@ -58,8 +58,10 @@ class Hermitian:
         padded = np.pad(self.matrix, (0, 2**self.num_qubits - self.dim))
         # Qiskit's tolerance is absolute and also prunes whole blocks, so it is turned off.
         terms = SparsePauliOp.from_operator(padded, atol=0, rtol=0)
-        terms.coeffs = terms.coeffs.real
-        return terms.simplify(atol=1e-15 * abs(terms.coeffs).max(), rtol=0)
+        terms.coeffs = terms.coeffs.real.astype(complex)
+        if not len(terms):
+            return SparsePauliOp("I" * self.num_qubits, 0)
+        return terms[abs(terms.coeffs) >= 1e-15 * abs(terms.coeffs).max()]
 
     @cached_property
     def eigh(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Rotation gates, circuit builders, and running circuits exactly or on primitives."""
 
 from .gate import HamiltonianRotationGate
+from .reuploading import reuploading_circuit
 
-__all__ = ["HamiltonianRotationGate"]
+__all__ = ["HamiltonianRotationGate", "reuploading_circuit"]

@@ -10,7 +10,7 @@ from qiskit.circuit import (
     ParameterExpression,
     QuantumCircuit,
 )
-from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate
+from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate, UGate
 from qiskit.quantum_info import Operator, SparseObservable, SparsePauliOp
 
 from ..algebra import Hermitian, as_hermitian, unitary_to_rotation
@@ -69,6 +69,9 @@ def _read_operation(operation: Any, qubits: tuple[int, ...]) -> Iterator[Rotatio
         yield from read(operation.to_circuit(), qubits)
     elif bound and small and hasattr(operation, "__array__"):
         yield Fixed(operation, qubits)
+    elif isinstance(operation, UGate):
+        for axis, index in ("Z", 2), ("Y", 0), ("Z", 1):
+            yield Rotation(as_hermitian(axis), params[index], qubits)
     elif getattr(operation, "definition", None) is not None:
         yield from read(operation.definition, qubits)
     elif bound and hasattr(operation, "__array__"):

@@ -1,0 +1,170 @@
+"""Turn a circuit into the tables that the adjoint kernel runs.
+
+CX, CZ and SWAP never touch the state. They only change a frame, which says what Pauli string each
+qubit's X and Z stand for; later gates and the observables are rewritten in it. Runs of one-qubit
+gates become one operation, and so do runs of diagonal gates.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from qiskit.quantum_info import Operator
+from qiskit.synthesis import OneQubitEulerDecomposer
+
+from .._kernels.adjoint import DENSE, DIAGONAL, PAIR, Program
+from ..algebra import Hermitian
+from .angles import Columns
+from .axis import BasisStep, factorise
+from .decompose import Fixed, Rotation, read
+
+_MAX_BATCHED_QUBITS = 7  # above this, eight samples would crowd the fastest cache
+
+
+class _Pauli(NamedTuple):
+    """``i^phase Z^z X^x``."""
+
+    x: int = 0
+    z: int = 0
+    phase: int = 0
+
+    def times(self, other: "_Pauli") -> "_Pauli":
+        phase = self.phase + other.phase + 2 * (self.x & other.z).bit_count()
+        return _Pauli(self.x ^ other.x, self.z ^ other.z, phase % 4)
+
+
+_Turn = tuple[_Pauli, int, float]  # axis, column, scale
+
+
+class _Compiler:
+    def __init__(self, num_qubits: int, shift: int, columns: Columns) -> None:
+        self.columns = columns
+        self.x = [_Pauli(x=1 << (shift + qubit)) for qubit in range(num_qubits)]
+        self.z = [_Pauli(z=1 << (shift + qubit)) for qubit in range(num_qubits)]
+        self.runs: dict[int, list[_Turn]] = {}  # one-qubit turns not yet written, by qubit
+        self.diagonal: list[_Turn] = []  # not yet written; they come before all those runs
+        self.operations: list[tuple[int, ...]] = []
+        self.rotations: list[tuple[int, int]] = []
+        self.scales: list[float] = []
+        self.members: list[tuple[int, int]] = []
+        self.matrices = [np.empty(0, complex)]
+
+    def pauli(self, label: str, qubits: Iterable[int]) -> _Pauli:
+        result = _Pauli(phase=3 * label.count("Y") % 4)  # Y = -iZX
+        for letter, qubit in zip(label, qubits, strict=True):
+            if letter != "X":
+                result = result.times(self.z[qubit])
+            if letter != "Z":
+                result = result.times(self.x[qubit])
+        return result
+
+    def add(self, steps: Iterable[Rotation | Fixed]) -> None:
+        for step in steps:
+            if isinstance(step, Rotation):
+                parts = self.columns.split(step.angle)
+                for factor in factorise(step.axis):
+                    qubits = [step.qubits[qubit] for qubit in factor.qubits]
+                    if isinstance(factor, BasisStep):
+                        self.add_matrix(factor.matrix, qubits)
+                    elif qubits:
+                        self.add_turns(factor.label, qubits, parts, factor.weight)
+            elif len(step.qubits) == 1 or not step.operation._standard_gate:
+                self.add_matrix(Operator(step.operation).data, step.qubits)
+            elif step.operation.name in ("cx", "cz", "swap"):
+                self.change_frame(step.operation.name, *step.qubits)
+            else:
+                self.add(read(step.operation.definition, step.qubits))
+
+    def change_frame(self, name: str, a: int, b: int) -> None:
+        self.end_runs([a, b])
+        x, z = self.x, self.z
+        if name == "cx":
+            x[a], z[b] = x[a].times(x[b]), z[a].times(z[b])
+        elif name == "cz":
+            x[a], x[b] = x[a].times(z[b]), x[b].times(z[a])
+        else:
+            x[a], x[b], z[a], z[b] = x[b], x[a], z[b], z[a]
+
+    def add_turns(self, label: str, qubits: Sequence[int], parts: list, weight: float) -> None:
+        axis = self.pauli(label, qubits)
+        turns = [(axis, column, weight * scale) for column, scale in parts]
+        if len(qubits) == 1:
+            self.runs.setdefault(qubits[0], []).extend(turns)
+        else:
+            self.end_runs(qubits)
+            self.write_run(turns, axis.x & -axis.x)
+
+    def add_matrix(self, matrix: np.ndarray, qubits: Sequence[int]) -> None:
+        if len(qubits) == 1:
+            theta, phi, lam = OneQubitEulerDecomposer("ZYZ").angles(matrix.astype(complex))
+            for label, angle in zip("ZYZ", (lam, theta, phi), strict=True):
+                self.add_turns(label, qubits, self.columns.split(angle), 1)
+            return
+        self.end_runs(qubits)
+        self.write_diagonal()
+        flips = reduce(lambda ps, q: ps + [p.times(self.x[q]) for p in ps], qubits, [_Pauli()])
+        signs = np.array([1 - flip.phase for flip in flips])  # The frame is real: phase is 0 or 2.
+        first, start = len(self.members), sum(map(len, self.matrices))
+        self.members += [(p.x, p.z) for p in flips + [self.z[qubit] for qubit in qubits]]
+        self.matrices.append((signs[:, None] * matrix * signs - np.eye(len(flips))).ravel())
+        self.operations.append((DENSE, first, len(self.members), start, len(flips), 0))
+
+    def end_runs(self, qubits: Iterable[int]) -> None:
+        for qubit in qubits:
+            self.write_run(self.runs.pop(qubit, []), self.z[qubit].z)
+
+    def write_run(self, turns: list[_Turn], q: int) -> None:
+        """Write turns whose axes are Z^q or anticommute with it and share one X string."""
+        flip = next((axis for axis, _, _ in turns if axis.x), None)
+        if flip is None:
+            self.diagonal += turns
+            return
+        if any((flip.x & axis.z).bit_count() % 2 for axis, _, _ in self.diagonal):
+            self.write_diagonal()
+        p = flip.z ^ q if flip.phase % 2 else flip.z
+        self.write(PAIR, turns, [a.phase % 2 if a.x else 2 for a, _, _ in turns], flip.x, p, q)
+
+    def write_diagonal(self) -> None:
+        if self.diagonal:
+            self.write(DIAGONAL, self.diagonal, [axis.z for axis, _, _ in self.diagonal], 0, 0, 0)
+        self.diagonal = []
+
+    def write(self, kind: int, turns: list[_Turn], codes: list[int], *masks: int) -> None:
+        self.operations.append((kind, len(self.scales), len(self.scales) + len(turns), *masks))
+        for code, (axis, column, scale) in zip(codes, turns, strict=True):
+            self.rotations.append((code, column))
+            self.scales.append(scale if axis.phase in (0, 3) else -scale)
+
+
+def compile_program(
+    steps: Iterable[Rotation | Fixed],
+    num_qubits: int,
+    observables: Sequence[Hermitian],
+    columns: Columns,
+) -> Program:
+    """Return the program for these steps; ``columns`` learns of any non-linear angles."""
+    shift = 3 if num_qubits <= _MAX_BATCHED_QUBITS else 0
+    compiler = _Compiler(num_qubits, shift, columns)
+    compiler.add(steps)
+    compiler.end_runs(range(num_qubits))
+    compiler.write_diagonal()
+    terms, weights = [], []
+    for output, observable in enumerate(observables):
+        for label, qubits, weight in observable.paulis.to_sparse_list():
+            term = compiler.pauli(label, qubits)
+            terms.append((term.x, term.z, output))
+            weights.append(weight.real if term.phase < 2 else -weight.real)
+    rotations = np.array(compiler.rotations, np.int64).reshape(-1, 2)
+    rotations[:, 1] += len(columns.nonlinear)  # Those were numbered -1, -2, ... and come first.
+    return Program(
+        np.array(compiler.operations, np.int64).reshape(-1, 6),
+        rotations,
+        np.array(compiler.scales, float),
+        np.array(compiler.members, np.int64).reshape(-1, 2),
+        np.concatenate(compiler.matrices),
+        np.array(terms, np.int64).reshape(-1, 3),
+        np.array(weights, float),
+        size=2 ** (num_qubits + shift - 3),
+        samples=2**shift,
+    )
