@@ -9,10 +9,10 @@ from concurrent.futures import ProcessPoolExecutor
 def best_time(call, budget=1.0):
     """Return the shortest time of the calls that fit in the budget, after one to warm up.
 
-    A call that takes ten times the budget is not repeated: warming up is a small part of it.
+    A call of over ten seconds is not repeated, so compile anything that slow beforehand.
     """
     times = []
-    while not times or (sum(times[1:]) < budget and times[0] < 10 * budget):
+    while not times or (sum(times[1:]) < budget and times[0] < 10):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
