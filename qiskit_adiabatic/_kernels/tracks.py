@@ -1,0 +1,153 @@
+"""Products of ``exp(-i (τ E - φ M / 2))``: evolution in the frame that turns with a track.
+
+A rotation by θ that lasts T is cut into equal times τ, and step j covers the angle
+``φ = shares[j] θ``. The caller removes the mean of the extreme eigenvalues from E and M.
+"""
+
+import numpy as np
+
+from . import inline, kernel
+from .lanes import WIDTH, Lanes, load, sincos, splat, sqrt, store
+
+Quaternion = tuple[Lanes, Lanes, Lanes, Lanes]  # (w, x, y, z) stands for w - i (xX + yY + zZ)
+
+
+@inline
+def _row(array: np.ndarray, row: int, block: int) -> Lanes:
+    """Read a block of samples from a row that has an entry per sample, or one for all."""
+    if array.shape[1] == 1:
+        return splat(array[row, 0])
+    return load(array, row * (array.shape[1] // WIDTH) + block)
+
+
+@inline
+def _turned(q: Quaternion, x: Lanes, y: Lanes, z: Lanes) -> Quaternion:
+    """Return ``exp(-i (xX + yY + zZ)) q``."""
+    norm = sqrt(x * x + y * y + z * z + 1e-300)
+    sine, w = sincos(norm)
+    sine = sine / norm
+    x, y, z = x * sine, y * sine, z * sine
+    return (
+        w * q[0] - x * q[1] - y * q[2] - z * q[3],
+        w * q[1] + x * q[0] + y * q[3] - z * q[2],
+        w * q[2] + y * q[0] + z * q[1] - x * q[3],
+        w * q[3] + z * q[0] + x * q[2] - y * q[1],
+    )
+
+
+@inline
+def _in_frame(q: Quaternion, x: Lanes, y: Lanes, z: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the vector of ``q† (xX + yY + zZ) q``."""
+    a, b, c = 2 * (y * q[3] - z * q[2]), 2 * (z * q[1] - x * q[3]), 2 * (x * q[2] - y * q[1])
+    return (
+        x + q[0] * a + b * q[3] - c * q[2],
+        y + q[0] * b + c * q[1] - a * q[3],
+        z + q[0] * c + a * q[2] - b * q[1],
+    )
+
+
+@kernel
+def qubit_tracks(
+    energy: float,
+    axes: np.ndarray,
+    angles: np.ndarray,
+    durations: np.ndarray,
+    shares: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Follow whole one-qubit tracks from ``H = energy Z``, a block of samples at a time.
+
+    Samples run along the second axis of every array; ``axes`` has three rows per rotation. The
+    rows of ``out`` get the quaternions of the frame and of the propagator within it and, if there
+    is room, the three components of each axis as seen from the frame.
+    """
+    blocks, zero = out.shape[1] // WIDTH, splat(0.0)
+    for block in range(start, stop):
+        frame = inner = (splat(1.0), zero, zero, zero)
+        for k in range(len(angles)):
+            x, y = _row(axes, 3 * k, block), _row(axes, 3 * k + 1, block)
+            z, half = _row(axes, 3 * k + 2, block), 0.5 * _row(angles, k, block)
+            seen = _in_frame(frame, x, y, z)
+            frame = _turned(frame, half * x, half * y, half * z)
+            phase = _row(durations, k, block) * (energy / len(shares))
+            for j in range(len(shares)):
+                back = (zero - half) * _row(shares, j, block)
+                inner = _turned(inner, back * seen[0], back * seen[1], back * seen[2] + phase)
+            if len(out) > 8:
+                for i in range(3):
+                    store(out, (8 + 3 * k + i) * blocks + block, seen[i])
+        for i in range(4):
+            store(out, i * blocks + block, frame[i])
+            store(out, (4 + i) * blocks + block, inner[i])
+
+
+@inline
+def _exponentiate(
+    levels: np.ndarray, axis: np.ndarray, tau: float, phi: float, radius: float, work: np.ndarray
+) -> None:
+    """Apply ``exp(-i (tau levels + phi axis))`` to ``work[0]`` as a Chebyshev series.
+
+    Clenshaw's sum and Miller's recurrence for the Bessel coefficients both run downwards, so they
+    share one loop, and the result is normalised at the end.
+    """
+    dim, blocks = len(axis), len(levels) // WIDTH
+    work[1:] = 0.0
+    near, far = 2 * blocks, 4 * blocks
+    flat = work.reshape(-1)
+    bessel, above, total = 1.0, 0.0, 0.0
+    for k in range(int(radius + 10.5 * radius ** (1 / 3)) + 4, -1, -1):
+        double = 2.0 if k else 1.0
+        scale, weight = double / radius, double * bessel
+        for b in range(blocks):
+            rr = ii = ri = ir = splat(0.0)
+            for j in range(dim):
+                re, im = load(axis, 2 * j * blocks + b), load(axis, (2 * j + 1) * blocks + b)
+                x, y = flat[near * WIDTH + j], flat[(near + blocks) * WIDTH + j]
+                rr, ii, ri, ir = rr + re * x, ii + im * y, ri + re * y, ir + im * x
+            diagonal, c = tau * load(levels, b), blocks + b
+            re = diagonal * load(work, near + b) + phi * (rr - ii)
+            im = diagonal * load(work, near + c) + phi * (ri + ir)
+            store(work, far + b, load(work, far + b) + weight * load(work, b) + scale * im)
+            store(work, far + c, load(work, far + c) + weight * load(work, c) - scale * re)
+        near, far = far, near
+        total += weight * (1 - k % 2)
+        bessel, above = 2 * k / radius * bessel - above, bessel
+    for b in range(2 * blocks):
+        store(work, b, load(work, near + b) / total)
+
+
+@kernel
+def dense_steps(
+    levels: np.ndarray,
+    axes: np.ndarray,
+    norm: float,
+    angles: np.ndarray,
+    durations: np.ndarray,
+    shares: np.ndarray,
+    states: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Take ``states[n, column]`` through one rotation about ``axes[n]``, in place.
+
+    ``levels`` is padded to whole lanes, ``norm`` bounds the eigenvalues of the axes, and
+    ``shares`` has one row per sample or one for all. The range counts samples times columns.
+    """
+    _, columns, dim = states.shape
+    axis, work = np.zeros((dim, 2, len(levels))), np.zeros((3, 2, len(levels)))
+    for item in range(start, stop):
+        n, column = item // columns, item % columns
+        for j in range(dim):
+            work[0, 0, j], work[0, 1, j] = states[n, column, j].real, states[n, column, j].imag
+            for i in range(dim if item == start or column == 0 else 0):
+                axis[j, 0, i], axis[j, 1, i] = axes[n, j, i].real, -axes[n, j, i].imag
+        tau = durations[n] / shares.shape[1]
+        for j in range(shares.shape[1]):
+            phi = -0.5 * angles[n] * shares[n % len(shares), j]
+            radius = tau * levels[dim - 1] + abs(phi) * norm
+            if radius > 1e-17:
+                _exponentiate(levels, axis, tau, phi, radius, work)
+        for j in range(dim):
+            states[n, column, j] = complex(work[0, 0, j], work[0, 1, j])

@@ -1,0 +1,121 @@
+"""Follow a batch of tracks with the propagators of the turning frame."""
+
+from functools import partial
+
+import numpy as np
+
+from .._progress import progress_bar
+from ._propagators import dagger, qubit_tracks, shaped, turn
+from ._states import as_columns, from_columns, ground_size
+from .timings import Timing
+from .track import Rotation, Track
+
+_ENTRIES = 2**16  # matrix entries handled at once, so that memory does not follow the batch
+
+
+def rotate(rotation: Rotation, angles: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return each sample's columns after the rotation by that sample's angle."""
+    values, vectors = rotation.axis.eigh
+    unitaries = (vectors * np.exp(-0.5j * angles[:, None, None] * values)) @ dagger(vectors)
+    return _apply(unitaries[:, None], rotation, columns, columns.astype(complex))
+
+
+def _apply(matrix: np.ndarray, where: Rotation, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
+    levels = where.levels(columns.shape[1])
+    out[:, levels] = matrix @ columns[:, levels]
+    return out
+
+
+def final_frames(track: Track) -> np.ndarray:
+    """Return the eigenvectors of each sample's last Hamiltonian, as ``(samples, D, D)``."""
+    frames = np.tile(track.hamiltonian.eigh[1], (track.angle_table.shape[1], 1, 1))
+    for rotation, angles in zip(track.rotations, track.angle_table, strict=True):
+        frames = rotate(rotation, angles, frames)
+    return frames
+
+
+def follow(
+    track: Track,
+    timing: Timing,
+    durations: np.ndarray,
+    initial: np.ndarray,
+    times: np.ndarray,
+    tolerance: float,
+    progress: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the states and fidelities at ``times[sample]``, of which the last is the end."""
+    energies, basis = track.hamiltonian.eigh
+    mixed, ground = initial.ndim == 2, ground_size(energies)
+    start = dagger(basis) @ as_columns(initial, mixed)
+    states, fidelities = np.empty((*times.shape, *initial.shape), complex), np.empty(times.shape)
+
+    def record(where: tuple, frames: np.ndarray, amplitudes: np.ndarray) -> None:
+        states[where] = from_columns(np.einsum("nij,njc->nic", frames, amplitudes), mixed)
+        fidelities[where] = (abs(amplitudes[:, :ground]) ** 2).sum(axis=(1, 2))
+
+    if track.dim == 2 and times.shape[1] == 1:
+        frames, amplitudes = _whole_qubit(track, timing, durations, tolerance)
+        frames = np.tensordot(frames, basis, (1, 1)).swapaxes(1, 2)
+        record(np.s_[:, 0], frames, np.tensordot(amplitudes, start, 1))
+        return states, fidelities
+
+    size = max(1, _ENTRIES // max(track.dim**2, 1 if timing._profile.is_constant else 256))
+    with progress_bar(durations.size, "Rotations", progress) as bar:
+        for first in range(0, len(times), size):
+            rows = np.arange(first, min(first + size, len(times)))
+            frames, amplitudes = (np.tile(a + 0j, (len(rows), 1, 1)) for a in (basis, start))
+            clock = times[rows, :-1]  # counts from the start of the current rotation
+            for k, rotation in enumerate(track.rotations):
+                angles, lasts = track.angle_table[k, rows], durations[k, rows]
+                moved = _apply(rotation.axis.matrix, rotation, frames, np.zeros_like(frames))
+                run = partial(_advance, energies, rotation, timing, tolerance)
+                samples = dagger(frames) @ moved, angles, lasts, amplitudes
+                inside = np.argwhere((clock >= 0) & (clock < lasts[:, None]))
+                for chunk in range(0, len(inside), size):
+                    n, point = inside[chunk : chunk + size].T
+                    reach = clock[n, point] / lasts[n]
+                    turned = rotate(
+                        rotation, angles[n] * timing._profile.progress(reach), frames[n]
+                    )
+                    record((rows[n], point), turned, run(*(a[n] for a in samples), reach))
+                frames, amplitudes = rotate(rotation, angles, frames), run(*samples, np.ones(1))
+                clock = clock - lasts[:, None]
+                bar.update(len(rows))
+            record((rows, -1), frames, amplitudes)
+            n, point = np.nonzero(clock >= 0)  # tracks that take no time
+            for array in states, fidelities:
+                array[rows[n], point] = array[rows[n], -1]
+    return states, fidelities
+
+
+def _advance(
+    energies: np.ndarray,
+    rotation: Rotation,
+    timing: Timing,
+    tolerance: float,
+    axes: np.ndarray,
+    angles: np.ndarray,
+    durations: np.ndarray,
+    amplitudes: np.ndarray,
+    reach: np.ndarray,
+) -> np.ndarray:
+    """Return the amplitudes after the fraction ``reach`` of one rotation's time."""
+    elapsed = durations * reach
+    if timing.counterdiabatic:
+        return np.exp(-1j * elapsed[:, None, None] * energies[:, None]) * amplitudes
+    norm = float(abs(rotation.axis.eigh[0]).max())
+    phase = (elapsed * np.ptp(energies) + abs(angles) * norm).max()
+    run = partial(turn, energies, axes, norm, angles, elapsed, amplitudes)
+    return shaped(run, timing._profile, phase, tolerance, reach)
+
+
+def _whole_qubit(
+    track: Track, timing: Timing, durations: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """Return what :func:`qubit_tracks` does, in one pass over all the rotations."""
+    energies, basis = track.hamiltonian.eigh
+    axes, angles = track.axes_in(basis)[:, None], track.angle_table
+    run = partial(qubit_tracks, energies, axes, angles, durations)
+    if timing.counterdiabatic:
+        return run(np.zeros((1, 1)))
+    return shaped(run, timing._profile, durations.max(initial=0) * np.ptp(energies), tolerance)
