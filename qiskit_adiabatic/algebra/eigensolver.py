@@ -1,0 +1,230 @@
+"""The lowest levels of an operator, in whole degenerate multiplets.
+
+Large operators use Chebyshev-filtered subspace iteration. Each vector of a block is multiplied
+by a polynomial that amplifies the low levels, one vector at a time so that it stays in the cache,
+and H is then diagonalised in the block's span.
+"""
+
+from dataclasses import dataclass
+from itertools import count as counter
+from itertools import islice
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from .. import _checks
+from .._progress import progress_bar
+from .matrix_free import MatrixFree
+from .operators import MAX_DENSE_DIM, Hermitian
+
+MAX_BLOCK_ENTRIES = 2**28
+MAX_MULTIPLET = 512
+SMALL_DIM = 256  # dense diagonalisation is faster up to here
+_MAX_DEGREE = 500
+_MAX_SWEEPS = 200
+_MAX_LANCZOS = 20_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Levels:
+    """The lowest levels of an operator.
+
+    Attributes:
+        energies: The eigenvalues, ascending.
+        vectors: The orthonormal eigenvectors, as columns.
+        residual: The largest norm of ``H v - E v``; zero after dense diagonalisation.
+        tie: The distance up to which two levels count as degenerate.
+    """
+
+    energies: np.ndarray
+    vectors: np.ndarray
+    residual: float
+    tie: float
+
+    @property
+    def multiplets(self) -> list[np.ndarray]:
+        """The indices of the levels, grouped by degeneracy."""
+        starts = np.flatnonzero(np.diff(self.energies) > self.tie) + 1
+        return np.split(np.arange(len(self.energies)), starts)
+
+
+def tie(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """Return the distance up to which levels are degenerate, in a spectrum with these ends."""
+    return 1e-10 * (high - low) + 1e-14 * np.maximum(np.abs(low), np.abs(high))
+
+
+def _whole(energies: np.ndarray, count: int, distance: float) -> int:
+    """Round a number of levels up to the end of a multiplet."""
+    return count + int(np.argmax(np.diff(energies[count - 1 :], append=np.inf) > distance))
+
+
+def lowest_levels(
+    operator: Hermitian | MatrixFree,
+    count: int,
+    *,
+    start: np.ndarray | None = None,
+    tolerance: float = 1e-10,
+    progress: bool = True,
+) -> Levels:
+    """Return the lowest ``count`` levels, and any more that are degenerate with the last.
+
+    Args:
+        operator: The operator. Arithmetic is real if its matrix is.
+        count: The least number of levels.
+        start: Guesses for the lowest eigenvectors, as columns.
+        tolerance: The largest residual norm, as a share of the spectrum's width.
+        progress: Whether a long run shows a bar.
+
+    >>> from qiskit_adiabatic.algebra import as_hermitian
+    >>> lowest_levels(as_hermitian("ZZ"), 1).energies
+    array([-1., -1.])
+    """
+    hermitian = operator.hermitian if isinstance(operator, MatrixFree) else operator
+    count = _checks.integer(count, "count", 1, hermitian.dim)
+    size = count + max(5, count // 2)
+    if not _prefers_dense(hermitian, size):
+        _check_block(size, hermitian.dim)
+        operator = operator if isinstance(operator, MatrixFree) else MatrixFree(operator)
+        if levels := _iterate(operator, count, size, start, tolerance, progress):
+            return levels
+    energies, vectors = hermitian.eigh
+    distance = float(tie(energies[0], energies[-1]))
+    count = _whole(energies, count, distance)
+    return Levels(energies[:count], vectors[:, :count].copy(), 0.0, distance)
+
+
+def _prefers_dense(operator: Hermitian, size: int) -> bool:
+    is_dense = isinstance(operator.data, np.ndarray)
+    return is_dense or operator.dim <= min(max(SMALL_DIM, 8 * size), MAX_DENSE_DIM)
+
+
+def _check_block(size: int, dim: int) -> None:
+    what = f"The number of entries in a block of {size} vectors"
+    _checks.within_limit(size * dim, MAX_BLOCK_ENTRIES, what, "Use fewer levels or qubits.")
+
+
+def _iterate(
+    operator: MatrixFree,
+    count: int,
+    size: int,
+    start: np.ndarray | None,
+    tolerance: float,
+    progress: bool,
+) -> Levels | None:
+    """Run the subspace iteration. Give up if the block grows until a dense matrix is better."""
+    low, high = operator.bounds
+    distance = float(tie(low, high))
+    goal = max(tolerance * (high - low), 1e-14 * max(-low, high))
+    if high - low <= distance:  # one multiplet
+        size = operator.dim
+    rng = np.random.default_rng(1)
+    # No more guesses than levels: the next level, which shows that none is missed, starts random.
+    block = operator.zeros(0) if start is None else start.T[:count]
+    cutoff, degree = low + (high - low) / 4, 14
+    with progress_bar(None, "Lowest levels", progress) as bar:
+        for sweep in range(_MAX_SWEEPS):
+            if size > len(block):
+                if _prefers_dense(operator.hermitian, size):
+                    return None
+                if size > 4 * max(count, MAX_MULTIPLET):
+                    raise ValueError(f"Over {MAX_MULTIPLET} levels are degenerate, or nearly so.")
+                _check_block(size, operator.dim)
+                kept, block = block, operator.zeros(size)
+                block[: len(kept)] = kept.real if operator.dtype == float else kept
+                fresh = block[len(kept) :]
+                del kept
+                rng.random(out=fresh.view(float))
+                fresh -= 0.5 + 0.5j if operator.dtype == complex else 0.5
+                operator.filter(fresh, np.full(len(fresh), degree), cutoff, high)
+            energies, residuals = _rayleigh_ritz(operator, block)
+            wanted = _whole(energies, count, distance)
+            goals = np.full(min(wanted + 1, size), goal)
+            if wanted < size:
+                goals[-1] = max(goal, 0.01 * (energies[wanted] - energies[wanted - 1]))
+                if (residuals[: wanted + 1] <= goals).all():
+                    residual = float(residuals[:wanted].max())
+                    return Levels(energies[:wanted], block[:wanted].T, residual, distance)
+            bar.update()
+            bar.set_postfix(residual=residuals[:wanted].max(), refresh=False)
+
+            if energies[-1] > high:
+                high = energies[-1] + residuals[-1] + 0.01 * (high - low)
+            # The levels that must converge stay clear of the interval that the filter damps.
+            edge = energies[len(goals) - 1]
+            cutoff = max(energies[-1] + residuals[-1] / 50, edge + (edge - energies[0]) / 20)
+            cutoff = min(cutoff, high - 0.005 * (high - low))
+            depths = np.maximum(cutoff - np.append(energies[: len(goals)], low), goal)
+            *rates, fastest = np.arccosh(1 + 2 * depths / (high - cutoff))
+            # Whatever the other vectors hold of the lowest level must not swamp them.
+            room = 16 - np.log(np.clip(residuals[0] / depths[0], 1e-8, 1))
+            cap = min(room / (rates[0] if sweep else fastest), 24 << min(sweep, 9), _MAX_DEGREE)
+            excess = np.maximum(residuals[: len(goals)] / goals, 1)
+            needed = np.minimum((excess > 1) * np.log(6 * excess) / rates, max(cap, 2))
+            degree = int(needed.max())
+            degrees = np.append(needed, np.full(size - len(goals), degree))
+            operator.filter(block, np.ceil(degrees), cutoff, high)
+            crowded = sweep and energies[-1] - energies[wanted - 1] < 1e-5 * (high - low)
+            size = 2 * size if crowded else max(size, wanted + 2)
+    raise RuntimeError(
+        f"The lowest {count} levels did not converge: the residual is {residuals[:count].max():.2g}"
+        f", above {goal:.2g}. Their spacing is too small beside the spectrum's width."
+    )
+
+
+def _rayleigh_ritz(operator: MatrixFree, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turn the rows, in place, into the best eigenvectors in their span; add residual norms."""
+    size = len(block)
+    slabs = np.array_split(block, 1 + block.size // 2**16, axis=1)  # each fits in the cache
+    for _ in range(4):
+        gram = sum(slab.conj() @ slab.T for slab in slabs)
+        norms = np.sqrt(np.maximum(np.diag(gram).real, 1e-300))
+        spread, basis = np.linalg.eigh(gram / norms / norms[:, None])
+        basis = basis / np.sqrt(np.maximum(spread, 1e-15)) / norms[:, None]
+        if spread[0] > 1e-3:
+            break
+        for slab in slabs:
+            slab[:] = basis.T @ slab
+    products = operator.zeros(min(size, 6))
+    projected = np.zeros((size, size), block.dtype)
+    for first in range(0, size, len(products)):
+        rows = block[first : first + len(products)]
+        for row, product in zip(rows, products, strict=False):
+            operator.multiply(row, product)
+        stop, some = first + len(rows), products[: len(rows)]
+        projected[first:stop, :stop] = some.conj() @ block[:stop].T
+    projected = np.tril(projected) + np.tril(projected, -1).conj().T
+    energies, rotation = np.linalg.eigh(basis.conj().T @ projected @ basis)
+    rotation = (basis @ rotation).T
+    for slab in slabs:
+        slab[:] = rotation @ slab
+    residuals = np.empty(size)
+    for j, row in enumerate(block):
+        operator.multiply(row, products[0], shift=-energies[j])
+        residuals[j] = np.sqrt(np.vdot(products[0], products[0]).real)
+    return energies, residuals
+
+
+def ground_weight(operator: MatrixFree, vector: np.ndarray) -> float:
+    """Return a unit vector's weight in the whole ground space, however degenerate that is.
+
+    A vector's Krylov space meets each multiplet in one direction, its projection, so Lanczos'
+    method finds the weight with no basis of the multiplet.
+    """
+    low, high = operator.bounds
+    distance = float(tie(low, high))
+
+    def bottom(start: np.ndarray, ceiling: float | None) -> tuple[float, float]:
+        steps, entries = operator.lanczos(start), []
+        for batch in counter(1):
+            entries += islice(steps, 8)
+            alphas, betas = np.transpose(entries)
+            last = min(len(entries) - 1, 3)
+            nodes, vectors = eigh_tridiagonal(alphas, betas[:-1], False, "i", (0, last))
+            if len(entries) < 8 * batch or betas[-1] * abs(vectors[-1, 0]) <= distance / 10:
+                ceiling = nodes[0] if ceiling is None else ceiling
+                return nodes[0], float(np.sum(vectors[0, nodes <= ceiling + distance] ** 2))
+            if len(entries) > _MAX_LANCZOS:
+                break
+        raise RuntimeError("The ground level did not converge: the gap above it is too small.")
+
+    return bottom(vector, bottom(operator.random(), None)[0])[1]
