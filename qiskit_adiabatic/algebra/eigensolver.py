@@ -25,6 +25,10 @@ _MAX_SWEEPS = 200
 _MAX_LANCZOS = 20_000
 
 
+class DegeneracyError(ValueError):
+    """The last multiplet has more members than the caller can use."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Levels:
     """The lowest levels of an operator.
@@ -64,6 +68,7 @@ def lowest_levels(
     *,
     start: np.ndarray | None = None,
     tolerance: float = 1e-10,
+    max_count: int | None = None,
     progress: bool = True,
 ) -> Levels:
     """Return the lowest ``count`` levels, and any more that are degenerate with the last.
@@ -73,6 +78,7 @@ def lowest_levels(
         count: The least number of levels.
         start: Guesses for the lowest eigenvectors, as columns.
         tolerance: The largest residual norm, as a share of the spectrum's width.
+        max_count: Raise :class:`DegeneracyError` rather than return more levels than this.
         progress: Whether a long run shows a bar.
 
     >>> from qiskit_adiabatic.algebra import as_hermitian
@@ -85,11 +91,13 @@ def lowest_levels(
     if not _prefers_dense(hermitian, size):
         _check_block(size, hermitian.dim)
         operator = operator if isinstance(operator, MatrixFree) else MatrixFree(operator)
-        if levels := _iterate(operator, count, size, start, tolerance, progress):
+        most = max_count or count + MAX_MULTIPLET
+        if levels := _iterate(operator, count, most, size, start, tolerance, progress):
             return levels
     energies, vectors = hermitian.eigh
     distance = float(tie(energies[0], energies[-1]))
     count = _whole(energies, count, distance)
+    _check_multiplet(count, max_count or count)
     return Levels(energies[:count], vectors[:, :count].copy(), 0.0, distance)
 
 
@@ -103,9 +111,15 @@ def _check_block(size: int, dim: int) -> None:
     _checks.within_limit(size * dim, MAX_BLOCK_ENTRIES, what, "Use fewer levels or qubits.")
 
 
+def _check_multiplet(count: int, most: int) -> None:
+    if count > most:
+        raise DegeneracyError(f"Too many levels are degenerate, or nearly so: over {most}.")
+
+
 def _iterate(
     operator: MatrixFree,
     count: int,
+    most: int,
     size: int,
     start: np.ndarray | None,
     tolerance: float,
@@ -126,8 +140,7 @@ def _iterate(
             if size > len(block):
                 if _prefers_dense(operator.hermitian, size):
                     return None
-                if size > 4 * max(count, MAX_MULTIPLET):
-                    raise ValueError(f"Over {MAX_MULTIPLET} levels are degenerate, or nearly so.")
+                _check_multiplet(size // 4 - MAX_MULTIPLET, count)
                 _check_block(size, operator.dim)
                 kept, block = block, operator.zeros(size)
                 block[: len(kept)] = kept.real if operator.dtype == float else kept
@@ -138,6 +151,8 @@ def _iterate(
                 operator.filter(fresh, np.full(len(fresh), degree), cutoff, high)
             energies, residuals = _rayleigh_ritz(operator, block)
             wanted = _whole(energies, count, distance)
+            if (residuals[: most + 1] <= goal).all():
+                _check_multiplet(wanted, most)
             goals = np.full(min(wanted + 1, size), goal)
             if wanted < size:
                 goals[-1] = max(goal, 0.01 * (energies[wanted] - energies[wanted - 1]))

@@ -1,0 +1,129 @@
+"""The Schrödinger and Lindblad equations for a general H(t), which ``evolve`` hands over."""
+
+import math
+from typing import Any
+
+import numpy as np
+from qiskit.quantum_info import SparsePauliOp
+
+from .. import _checks
+from .._kernels.lanes import WIDTH, aligned_zeros
+from .._kernels.pauli import Tiles
+from .._kernels.taylor import Pieces, advance
+from .._progress import progress_bar
+from ..algebra.matrix_free import check_qubits
+from ._generators import Generators, as_jumps, check_mixed, lindblad, schrodinger, split_trace
+from ._schedules import integral
+from .hamiltonian import TimeDependentHamiltonian, norm_bound
+from .spectra import MAX_STORED_ENTRIES, ground_state
+
+MAX_PHASE = 10**8
+
+
+def check_size(dim: int, num_times: int, mixed: bool) -> None:
+    """Refuse a state, or a record of states, that is too large."""
+    if mixed:
+        check_mixed(dim)
+    check_qubits(dim)
+    entries, what = num_times * dim ** (1 + mixed), "The number of entries in the stored states"
+    _checks.within_limit(entries, MAX_STORED_ENTRIES, what, "Lower num_points.")
+
+
+def solve(
+    hamiltonian: TimeDependentHamiltonian,
+    initial: np.ndarray | None,
+    times: np.ndarray,
+    jump_operators: Any = (),
+    *,
+    tolerance: float = 1e-9,
+    progress: bool = True,
+) -> np.ndarray:
+    """Return the state at each time: vectors, or density matrices if it is or can become mixed.
+
+    Args:
+        hamiltonian: H(t).
+        initial: A vector or a density matrix at time 0, or None for the ground state of H(0).
+        times: Ascending times, from 0 to the duration at most.
+        jump_operators: The L of ``L rho L† - {L†L, rho} / 2``, rates included.
+        tolerance: The error allowed in the final state, in the Euclidean norm of its entries.
+        progress: Whether a long run shows a bar.
+    """
+    dim, tolerance = hamiltonian.dim, _checks.positive(tolerance, "tolerance")
+    jumps = as_jumps(jump_operators, dim)
+    mixed = bool(jumps) or (initial is not None and initial.ndim == 2)
+    check_size(dim, len(times), mixed)
+    terms = hamiltonian._polynomial_terms(tolerance / 4) if hamiltonian.duration else []
+    splits = [split_trace(operator) for operator, _ in terms]
+    operators, schedules = [rest for _, rest in splits], [pieces for _, pieces in terms]
+    norms = [norm_bound(operator) * (1 + mixed) for operator in operators]
+    if jumps and terms:
+        sizes = (abs(j.coeffs).sum() if isinstance(j, SparsePauliOp) else _norm(j) for j in jumps)
+        norms.append(2 * sum(size**2 for size in sizes))
+        schedules.append(Pieces(np.zeros(1), np.full(1, hamiltonian.duration), np.ones((1, 1))))
+    phase = sum(norm * _area(pieces) for norm, pieces in zip(norms, schedules, strict=True))
+    what, remedy = "The norm of H and the jump rates, times the duration,", "Check their units."
+    _checks.within_limit(np.ceil(phase), MAX_PHASE, what, remedy)
+
+    times = np.minimum(times, hamiltonian.duration)  # the kernel has no coefficients beyond it
+    state = ground_state(hamiltonian) if initial is None else initial
+    if mixed and state.ndim == 1:
+        state = np.outer(state, state.conj())
+    states = np.empty((len(times), *state.shape), complex)
+    if phase:
+        generators = lindblad(operators, jumps) if mixed else schrodinger(operators)
+        step = hamiltonian.duration * min(1, 4 / phase)
+        _integrate(generators, norms, schedules, state, times, step, tolerance, progress, states)
+    else:
+        states[:] = state
+    for (mean, _), (_, pieces) in zip(splits, terms, strict=True):
+        if mean and not mixed:
+            states *= np.exp(-1j * mean * integral(pieces, times))[:, None]
+    return states
+
+
+def _norm(matrix: np.ndarray) -> float:
+    """Bound a matrix's spectral norm."""
+    return math.sqrt(np.linalg.norm(matrix, 1) * np.linalg.norm(matrix, np.inf))
+
+
+def _area(pieces: Pieces) -> float:
+    """Estimate the integral of a coefficient's magnitude."""
+    powers = np.array([[0.1], [0.5], [0.9]]) ** np.arange(pieces.coeffs.shape[1])
+    return float(abs(powers @ pieces.coeffs.T).mean(axis=0) @ (pieces.stops - pieces.starts))
+
+
+def _integrate(
+    generators: Generators,
+    norms: list[float],
+    schedules: list[Pieces],
+    initial: np.ndarray,
+    times: np.ndarray,
+    step: float,
+    tolerance: float,
+    progress: bool,
+    out: np.ndarray,
+) -> None:
+    operators, side, size = generators
+    firsts = np.cumsum([0] + [len(pieces.starts) for pieces in schedules])
+    coeffs = np.zeros((firsts[-1], max(pieces.coeffs.shape[1] for pieces in schedules)))
+    for first, (_, _, rows) in zip(firsts, schedules, strict=False):
+        coeffs[first : first + len(rows), : rows.shape[1]] = rows
+    starts, stops = (np.concatenate([pieces[i] for pieces in schedules]) for i in (0, 1))
+    vectors = aligned_zeros(coeffs.shape[1] + 4, size // WIDTH).reshape(-1, size)
+    padded = vectors[0].view(complex)[: side**initial.ndim].reshape((side,) * initial.ndim)
+    state = padded[(slice(len(initial)),) * initial.ndim]
+    state[:] = initial
+
+    is_compiled = isinstance(operators, Tiles)
+    run = advance if is_compiled else advance.py_func
+    max_steps = 1 + 2**19 // (operators.slots.size + 8) if is_compiled else 1
+    problem = operators, np.maximum(norms, 1e-200), Pieces(starts, stops, coeffs), firsts[:-1]
+    t, final = 0.0, float(times[-1])
+    with progress_bar(100, "Evolving", progress) as bar:
+        for i, stop in enumerate(times.tolist()):
+            while t < stop:  # the kernel returns now and then, for the bar and for Ctrl-C
+                t, step = run(*problem, vectors, t, step, stop, tolerance / 4 / final, max_steps)
+                if t + step == t:
+                    raise RuntimeError(f"H(t) is too large at t = {t:g} for a step to resolve.")
+                bar.update(int(100 * t / final) - bar.n)
+            out[i] = state

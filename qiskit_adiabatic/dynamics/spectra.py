@@ -1,0 +1,273 @@
+"""The instantaneous levels of H(t), their populations and the minimum gap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
+
+from .. import _checks
+from .._progress import progress_bar
+from ..algebra import Hermitian, OperatorLike, as_hermitian
+from ..algebra.eigensolver import (
+    SMALL_DIM,
+    DegeneracyError,
+    Levels,
+    ground_weight,
+    lowest_levels,
+    tie,
+)
+from ..algebra.matrix_free import MatrixFree, check_qubits
+from .hamiltonian import TimeDependentHamiltonian
+
+MAX_STORED_ENTRIES = 2**27
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spectrum:
+    """The lowest instantaneous levels of a Hamiltonian. Made by :func:`spectrum`.
+
+    Attributes:
+        times: The times, with shape ``(T,)``.
+        energies: The levels in ascending order, with shape ``(T, num_levels)``.
+        degeneracies: The dimension of the ground space, with shape ``(T,)``.
+        gaps: The distance from the ground level to the next distinct one, with shape ``(T,)``.
+            It is zero where all levels are equal.
+    """
+
+    times: np.ndarray
+    energies: np.ndarray
+    degeneracies: np.ndarray
+    gaps: np.ndarray
+    _levels: tuple[Levels, ...]
+
+    @property
+    def states(self) -> np.ndarray:
+        """The eigenvectors, with shape ``(T, num_levels, dim)``.
+
+        Each is as close as it can be to the one before it: neighbours overlap positively, and a
+        loop in H returns a vector with its Berry phase.
+        """
+        return np.array([at.vectors[:, : self.energies.shape[1]].T for at in self._levels])
+
+    def populations(self, result: Any) -> np.ndarray:
+        """Return the probability of each level, with shape ``(T, num_levels)``.
+
+        A degenerate level's whole probability is listed under its first index, and the others
+        are zero. The first column is therefore the fidelity.
+
+        Args:
+            result: What ``evolve`` returned for the same times, or one state for each time.
+        """
+        states = np.asarray(getattr(result, "states", result))
+        times, dim = np.asarray(getattr(result, "times", self.times)), len(self._levels[0].vectors)
+        shapes = (len(self.times), dim), (len(self.times), dim, dim)
+        if states.shape not in shapes or not np.allclose(times, self.times, atol=0):
+            raise ValueError(
+                f"result must hold a state of {dim} levels at each of the spectrum's "
+                f"{len(self.times)} times; call spectrum with times=result.times."
+            )
+        populations = np.zeros_like(self.energies)
+        for row, levels, state in zip(populations, self._levels, states, strict=True):
+            weights = _weights(levels.vectors, state)
+            for members in levels.multiplets:
+                if members[0] < len(row):
+                    row[members[0]] = weights[members].sum()
+        return populations
+
+    def __repr__(self) -> str:
+        return "Spectrum(times={}, levels={})".format(*self.energies.shape)
+
+
+@dataclass(frozen=True)
+class MinimumGap:
+    """The narrowest point of a sweep. Made by :func:`minimum_gap`.
+
+    Attributes:
+        gap: The least distance from the lowest level to level number ``level``.
+        time: When it occurs.
+        level: The upper level, counted from 0 with multiplicity.
+    """
+
+    gap: float
+    time: float
+    level: int
+
+
+def _weights(vectors: np.ndarray, state: np.ndarray) -> np.ndarray:
+    """Return the probabilities of orthonormal columns in a state vector or a density matrix."""
+    if state.ndim == 1:
+        return abs(state.conj() @ vectors) ** 2
+    return np.sum(vectors.conj() * (state @ vectors), axis=0).real
+
+
+def _solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]:
+    """Return ``levels(time, count)``, which starts each large problem from the last one."""
+    check_qubits(hamiltonian.dim)
+    dim, last = hamiltonian.dim, None
+
+    def levels(time: float, count: int, **options: Any) -> Levels:
+        nonlocal last
+        operator = (
+            Hermitian(hamiltonian.matrices(time), dim) if dim <= SMALL_DIM else hamiltonian.at(time)
+        )
+        found = lowest_levels(operator, min(count, dim), start=last, **options)
+        last = found.vectors
+        return found
+
+    return levels
+
+
+def ground_state(hamiltonian: TimeDependentHamiltonian) -> np.ndarray:
+    """Return the ground state of H(0), which must be unique, with its largest entry positive."""
+    try:
+        return _fix_phases(_solver(hamiltonian)(0.0, 1, max_count=1).vectors)[:, 0] + 0j
+    except DegeneracyError:
+        raise ValueError("H(0) has a degenerate ground state; pass initial_state.") from None
+
+
+def _fix_phases(vectors: np.ndarray) -> np.ndarray:
+    """Make positive the first entry of each column that is among its largest."""
+    sizes = abs(vectors)
+    pivots = vectors[np.argmax(sizes > 0.99 * sizes.max(axis=0), axis=0), range(sizes.shape[1])]
+    return vectors * (abs(pivots) / pivots)
+
+
+def ground_fidelities(
+    hamiltonian: TimeDependentHamiltonian, times: np.ndarray, states: np.ndarray
+) -> np.ndarray:
+    """Return each state's probability of being in the whole ground space of H at its time."""
+    fidelities = np.empty(len(times))
+    if hamiltonian.dim <= SMALL_DIM:
+        for part in np.array_split(range(len(times)), 1 + len(times) * hamiltonian.dim**2 // 2**20):
+            matrices = hamiltonian.matrices(times[part])
+            energies, vectors = np.linalg.eigh(matrices if matrices.imag.any() else matrices.real)
+            ground = energies <= energies[:, :1] + tie(energies[:, :1], energies[:, -1:])
+            for i, basis, inside in zip(part, vectors, ground, strict=True):
+                fidelities[i] = _weights(basis[:, inside], states[i]).sum()
+    else:
+        with progress_bar(len(times), "Fidelities") as bar:
+            for i, (time, state) in enumerate(zip(times, states, strict=True)):
+                if state.ndim == 1:
+                    fidelities[i] = ground_weight(MatrixFree(hamiltonian.at(time)), state)
+                else:
+                    vectors = lowest_levels(hamiltonian.at(time), 1).vectors
+                    fidelities[i] = _weights(vectors, state).sum()
+                bar.update()
+    return fidelities.clip(0, 1)
+
+
+def spectrum(
+    hamiltonian: TimeDependentHamiltonian | OperatorLike,
+    num_levels: int | None = None,
+    *,
+    times: ArrayLike | None = None,
+    progress: bool = True,
+) -> Spectrum:
+    """Return the lowest levels of H(t) along a sweep, or those of one operator.
+
+    Args:
+        hamiltonian: H(t), or a static operator, which has the one time 0.
+        num_levels: How many levels, counted with multiplicity. By default 4, or all if fewer.
+        times: When to diagonalise. By default 101 even times from 0 to the duration.
+        progress: Whether a long run shows a bar.
+
+    >>> from qiskit.quantum_info import SparsePauliOp
+    >>> levels = spectrum(-SparsePauliOp(["IZZ", "ZZI"]))
+    >>> levels.energies, levels.degeneracies, levels.gaps
+    (array([[-2., -2.,  0.,  0.]]), array([2]), array([2.]))
+    """
+    if not isinstance(hamiltonian, TimeDependentHamiltonian):
+        hamiltonian = TimeDependentHamiltonian([as_hermitian(hamiltonian, "hamiltonian")], 0)
+    dim, duration = hamiltonian.dim, hamiltonian.duration
+    count = _checks.integer(min(4, dim) if num_levels is None else num_levels, "num_levels", 1, dim)
+    times = np.linspace(0, duration, 101 if duration else 1) if times is None else times
+    times = _checks.real_array(times, "times").flatten()
+    if not len(times) or times.min() < 0 or times.max() > duration * (1 + 1e-6):
+        raise ValueError(f"times must be one or more times from 0 to {duration:g}.")
+    solve, found, gaps = _solver(hamiltonian), list[Levels](), []
+    what, remedy = "The number of entries in the eigenvectors", "Use fewer times or levels."
+    _checks.within_limit(len(times) * count * dim, MAX_STORED_ENTRIES, what, remedy)
+    with progress_bar(len(times), "Spectrum", progress) as bar:
+        for time in times:
+            levels = solve(time, max(count, 2))
+            if len(levels.multiplets) == 1:
+                levels = solve(time, len(levels.energies) + 1)
+            gaps.append(levels.energies[len(levels.multiplets[0]) % dim] - levels.energies[0])
+            vectors = _fix_phases(levels.vectors)
+            found.append(Levels(levels.energies, vectors, levels.residual, levels.tie))
+            bar.update()
+    # Where levels are degenerate, the neighbour that tells them apart chooses their basis.
+    anchor = int(np.argmax([sum(m[0] < count for m in at.multiplets) for at in found]))
+    for i in [*range(anchor + 1, len(found)), *range(anchor - 1, -1, -1)]:
+        found[i] = _align(found[i], found[i - 1 if i > anchor else i + 1].vectors)
+    energies = np.array([at.energies[:count] for at in found])
+    degeneracies = np.array([len(at.multiplets[0]) for at in found])
+    return Spectrum(times, energies, degeneracies, np.array(gaps), tuple(found))
+
+
+def _align(levels: Levels, neighbour: np.ndarray) -> Levels:
+    """Turn each multiplet's basis as close as possible to the neighbouring time's vectors."""
+    vectors = levels.vectors.astype(np.result_type(levels.vectors, neighbour))
+    for members in levels.multiplets:
+        overlaps = (
+            vectors[:, members].conj().T @ neighbour[:, members[members < neighbour.shape[1]]]
+        )
+        if overlaps.size:
+            left, _, right = np.linalg.svd(overlaps)
+            left[:, : len(right)] = left[:, : len(right)] @ right
+            vectors[:, members] = vectors[:, members] @ left
+    return Levels(levels.energies, vectors, levels.residual, levels.tie)
+
+
+def minimum_gap(
+    hamiltonian: TimeDependentHamiltonian, *, level: int | None = None, progress: bool = True
+) -> MinimumGap:
+    """Return the narrowest gap of a sweep, and when it occurs.
+
+    Levels that end in a degenerate final ground space are no failure, so the gap is measured to
+    the first level that does not. The search looks at 65 even times and inside every pulse, and
+    refines each dip that could be the deepest.
+
+    Args:
+        hamiltonian: H(t).
+        level: The upper level, counted from 0. By default the final ground level's degeneracy.
+        progress: Whether a long run shows a bar.
+
+    >>> found = minimum_gap(TimeDependentHamiltonian.annealing("X", "Z", duration=10))
+    >>> round(found.gap, 6), round(found.time, 6)
+    (1.414214, 5.0)
+    """
+    if not isinstance(hamiltonian, TimeDependentHamiltonian):
+        kind = type(hamiltonian).__name__
+        raise TypeError(f"hamiltonian must be a TimeDependentHamiltonian, got {kind}.")
+    solve, dim = _solver(hamiltonian), hamiltonian.dim
+    if level is None:
+        level = len(solve(hamiltonian.duration, 1).energies) % dim or 1
+    upper = _checks.integer(level, "level", 1, dim - 1)
+    times = hamiltonian._telling_times()
+    with progress_bar(None, "Minimum gap", progress) as bar:
+
+        def gap(time: float) -> float:
+            bar.update()
+            energies = solve(time, upper + 1).energies
+            return float(energies[upper] - energies[0])
+
+        gaps = np.array([gap(time) for time in times])
+        best = gaps.min(), times[gaps.argmin()]
+        for i in np.argsort(gaps):
+            around = slice(max(i - 1, 0), i + 2)
+            # A crossing between two samples lies no deeper than the steeper side can reach.
+            slopes = abs(np.diff(gaps[around])) / np.diff(times[around])
+            reach = 2 * slopes.max(initial=0) * np.diff(times[around]).max(initial=0)
+            if gaps[i] == gaps[around].min() and gaps[i] - reach < best[0] - 1e-9 * gaps.max():
+                dip = minimize_scalar(  # the square is a parabola at a narrow crossing too
+                    lambda shift, origin: gap(origin + shift) ** 2,
+                    bounds=times[around][[0, -1]] - times[i],
+                    args=(times[i],),
+                    options={"xatol": 1e-7 * np.ptp(times[around])},
+                )
+                best = min(best, (np.sqrt(dip.fun), times[i] + dip.x))
+    return MinimumGap(float(best[0]), float(best[1]), upper)
