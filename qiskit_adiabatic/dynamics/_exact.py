@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from .._progress import progress_bar
-from ._propagators import dagger, qubit_tracks, shaped, turn
-from ._states import as_columns, from_columns, ground_size
+from ._propagators import dagger, product, qubit_tracks, shaped, turn
+from ._states import ground_size
 from .timings import Timing
 from .track import Rotation, Track
 
@@ -16,13 +16,13 @@ _ENTRIES = 2**16  # matrix entries handled at once, so that memory does not foll
 def rotate(rotation: Rotation, angles: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return each sample's columns after the rotation by that sample's angle."""
     values, vectors = rotation.axis.eigh
-    unitaries = (vectors * np.exp(-0.5j * angles[:, None, None] * values)) @ dagger(vectors)
+    unitaries = product(vectors * np.exp(-0.5j * angles[:, None, None] * values), dagger(vectors))
     return _apply(unitaries[:, None], rotation, columns, columns.astype(complex))
 
 
 def _apply(matrix: np.ndarray, where: Rotation, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
     levels = where.levels(columns.shape[1])
-    out[:, levels] = matrix @ columns[:, levels]
+    out[:, levels] = product(matrix, columns[:, levels])
     return out
 
 
@@ -38,25 +38,23 @@ def follow(
     track: Track,
     timing: Timing,
     durations: np.ndarray,
-    initial: np.ndarray,
+    columns: np.ndarray,
     times: np.ndarray,
     tolerance: float,
     progress: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the states and fidelities at ``times[sample]``, of which the last is the end."""
+    """Return the columns and their fidelities at ``times[sample]``, of which the last is the end."""
     energies, basis = track.hamiltonian.eigh
-    mixed, ground = initial.ndim == 2, ground_size(energies)
-    start = dagger(basis) @ as_columns(initial, mixed)
-    states, fidelities = np.empty((*times.shape, *initial.shape), complex), np.empty(times.shape)
+    start, ground = dagger(basis) @ columns, ground_size(energies)
+    states, fidelities = np.empty((*times.shape, *columns.shape), complex), np.empty(times.shape)
 
     def record(where: tuple, frames: np.ndarray, amplitudes: np.ndarray) -> None:
-        states[where] = from_columns(np.einsum("nij,njc->nic", frames, amplitudes), mixed)
+        states[where] = product(frames, amplitudes)
         fidelities[where] = (abs(amplitudes[:, :ground]) ** 2).sum(axis=(1, 2))
 
     if track.dim == 2 and times.shape[1] == 1:
         frames, amplitudes = _whole_qubit(track, timing, durations, tolerance)
-        frames = np.tensordot(frames, basis, (1, 1)).swapaxes(1, 2)
-        record(np.s_[:, 0], frames, np.tensordot(amplitudes, start, 1))
+        record(np.s_[:, 0], product(basis, frames), product(amplitudes, start))
         return states, fidelities
 
     size = max(1, _ENTRIES // max(track.dim**2, 1 if timing._profile.is_constant else 256))
@@ -69,7 +67,7 @@ def follow(
                 angles, lasts = track.angle_table[k, rows], durations[k, rows]
                 moved = _apply(rotation.axis.matrix, rotation, frames, np.zeros_like(frames))
                 run = partial(_advance, energies, rotation, timing, tolerance)
-                samples = dagger(frames) @ moved, angles, lasts, amplitudes
+                samples = product(dagger(frames), moved), angles, lasts, amplitudes
                 inside = np.argwhere((clock >= 0) & (clock < lasts[:, None]))
                 for chunk in range(0, len(inside), size):
                     n, point = inside[chunk : chunk + size].T

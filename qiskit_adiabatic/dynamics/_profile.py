@@ -8,15 +8,15 @@ import numpy as np
 from scipy.interpolate import PPoly
 
 from .. import _checks
+from ._schedules import evaluate, to_pieces
 
 Shape: TypeAlias = str | Callable[[float], float]
 
-_NAMED: dict[str, Callable[[float], float]] = {
-    "constant": lambda s: 1.0,
+_NAMED: dict[str, Callable] = {
+    "constant": np.ones_like,
     "raised_cosine": lambda s: 1 - np.cos(2 * np.pi * s),
 }
-_NODES = (1 - np.cos(np.pi * np.arange(9) / 8)) / 2
-_CELLS, _MAX_CELLS = 128, 20_000
+_CELLS, _PROBES = 16, 20_000
 
 
 class Profile:
@@ -29,22 +29,12 @@ class Profile:
     """
 
     def __init__(self, function: Callable[[float], float], name: str) -> None:
-        pieces, edges, scale = [], [], 0.0
-        cells = [(i / _CELLS, 1 / _CELLS) for i in reversed(range(_CELLS))]
-        while cells:
-            left, width = cells.pop()
-            values = _checks.real_array([function(float(s)) for s in left + width * _NODES], name)
-            scale = max(scale, abs(values).max())
-            piece = np.linalg.solve(np.vander(_NODES), values)
-            # The leading Chebyshev coefficient measures what the polynomial misses.
-            if width * abs(piece[0]) / 2**15 > 1e-14 * scale:
-                cells += [(left + width / 2, width / 2), (left, width / 2)]
-            else:
-                pieces.append(piece / width ** np.arange(8, -1, -1))
-                edges.append(left)
-            if len(edges) > _MAX_CELLS:
-                raise ValueError(f"{name} is too rough to integrate; it must be piecewise smooth.")
-        self.speed = PPoly(np.transpose(pieces), [*edges, 1])
+        probes = np.arange(0.5, _PROBES) / _PROBES
+        scale = abs(evaluate(function, probes, name)).max()
+        edges = np.linspace(0, 1, _CELLS + 1)
+        starts, stops, coeffs = to_pieces(function, edges, probes, 1e-13 * scale, name)
+        coeffs = coeffs / (stops - starts)[:, None] ** np.arange(coeffs.shape[1])
+        self.speed = PPoly(coeffs.T[::-1].copy(), [*starts, 1])
         area = self.speed.integrate(0, 1)
         if not area > 1e-9 * scale:
             raise ValueError(f"{name} must have a positive area over [0, 1], got {area:.3g}.")

@@ -19,13 +19,27 @@ from .._kernels.lanes import WIDTH
 from .._kernels.threads import spread
 from ._profile import Profile
 
-MAX_STEPS = 2**22
+MAX_DIM, MAX_STEPS = 2**10, 2**22
 WHOLE = np.ones(1)
+
+
+def as_tolerance(tolerance: float) -> float:
+    """Return a tolerance that rounding errors leave within reach."""
+    if _checks.positive(tolerance, "tolerance") < 1e-12:
+        raise ValueError(f"tolerance must be at least 1e-12, got {tolerance}.")
+    return float(tolerance)
 
 
 def dagger(matrices: np.ndarray) -> np.ndarray:
     """Return the adjoint of each matrix."""
     return matrices.conj().swapaxes(-1, -2)
+
+
+def product(matrices: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return ``matrices @ columns``, without a BLAS call for each 2 x 2 matrix."""
+    if matrices.shape[-1] == 2:
+        return matrices[..., :1] * columns[..., :1, :] + matrices[..., 1:] * columns[..., 1:, :]
+    return matrices @ columns
 
 
 def shaped(
@@ -35,7 +49,7 @@ def shaped(
     tolerance: float,
     reach: np.ndarray = WHOLE,
 ) -> np.ndarray:
-    """Return ``run(shares)``, with steps halved until that moves it by less than the tolerance.
+    """Return ``run(shares)``, with the steps halved until it has converged.
 
     ``phase`` is the largest phase that two levels gather. The first steps already resolve it, so
     that two coarse results cannot agree by accident.
@@ -47,8 +61,10 @@ def shaped(
         remedy = "Shorten the run, loosen the tolerance, or use a constant shape."
         _checks.within_limit(steps, MAX_STEPS, "The number of time steps", remedy)
         fine = run(profile.shares(steps, reach))
-        if coarse is not None and np.linalg.norm(fine - coarse, axis=(-2, -1)).max() < tolerance:
-            return fine
+        if coarse is not None:  # the finer result is about 15 times closer than the coarser
+            change = np.linalg.norm(fine - coarse, axis=(-2, -1)).max()
+            if change < 4 * tolerance + 1e-15 * steps:
+                return fine
         steps, coarse = 2 * steps, fine
 
 
@@ -113,7 +129,8 @@ def turn(
     """
     (size, dim, columns), steps = states.shape, shares.shape[1]
     if dim == 2:
-        return qubit_tracks(energies, axes[None], angles[None], durations[None], shares)[1] @ states
+        pair = qubit_tracks(energies, axes[None], angles[None], durations[None], shares)
+        return product(pair[1], states)
     centre = (energies[0] + energies[-1]) / 2
     levels = np.pad(energies - centre, (0, -dim % WIDTH))
     radius = (durations * levels[dim - 1] + abs(angles) * norm / 2).mean() / steps

@@ -8,9 +8,17 @@ from qiskit import QuantumCircuit
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix, Statevector
 
+from .. import _checks
+
 StateLike: TypeAlias = Statevector | DensityMatrix | QuantumCircuit | str | ArrayLike
 
+MAX_STORED = 2**27
 _ROUNDING = 1e-6  # admits states that went through single precision
+
+
+def check_stored(count: int, remedy: str) -> None:
+    """Refuse a result that is too large to hold."""
+    _checks.within_limit(count, MAX_STORED, "The count of numbers to store", remedy)
 
 
 def as_state(state: StateLike, dim: int) -> np.ndarray:

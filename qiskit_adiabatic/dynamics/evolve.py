@@ -1,41 +1,102 @@
 """The one entry point for finite-time runs."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from .. import _checks
 from .._progress import progress_bar
+from . import solver
 from ._exact import follow
-from ._states import StateLike, starting_state
-from .fields import Drive
+from ._generators import as_jumps
+from ._propagators import MAX_DIM, as_tolerance
+from ._states import StateLike, as_columns, as_state, check_stored, from_columns, starting_state
+from .fields import Drive, control_fields
+from .hamiltonian import TimeDependentHamiltonian
 from .result import Evolution
 from .timings import Timing, durations_of
 from .track import Track
 
 
 def evolve(
-    system: Track,
+    system: Track | TimeDependentHamiltonian,
     timing: Timing | None = None,
     *,
     initial_state: StateLike | None = None,
+    jump_operators: Sequence[Any] = (),
     num_points: int | None = None,
-    method: str = "exact",
-    tolerance: float = 1e-8,
+    method: str = "auto",
+    tolerance: float = 1e-9,
     progress: bool = True,
 ) -> Evolution:
-    """Run a timed track."""
+    """Solve ``i ψ' = H(t) ψ``, or with jump operators the Lindblad equation.
+
+    Args:
+        system: A track or a batch of tracks, or any time-dependent Hamiltonian.
+        timing: How fast a track is followed. A time-dependent Hamiltonian takes none.
+        initial_state: A ``Statevector``, ``DensityMatrix``, array, label or circuit. The default is
+            the ground state at the start, which must then be unique.
+        jump_operators: The L in ``ρ' = -i[H, ρ] + Σ (L ρ L† - {L†L, ρ} / 2)``, rates included.
+        num_points: Keep the state at this many even times, from the start to the end.
+        method: ``"auto"`` follows a track in its turning frame, where constant speed has an exact
+            propagator. ``"ode"`` checks that: it gives the control fields to SciPy's DOP853.
+        tolerance: The error aimed for in the final state, where no exact propagator applies.
+        progress: Whether a long run shows a bar.
+
+    >>> from qiskit_adiabatic import ConstantSpeed
+    >>> evolve(Track(None, [("Y", 1.0), ("X", 0.5)]), ConstantSpeed(g=20))
+    Evolution(method='exact', dim=2, duration=30, fidelity=0.99...)
+    """
+    _checks.choice(method, "method", ("auto", "ode"))
+    if not isinstance(system, Track | TimeDependentHamiltonian):
+        raise TypeError(
+            f"system must be a Track or a TimeDependentHamiltonian, got {type(system).__name__}."
+        )
+    tolerance, jumps = as_tolerance(tolerance), as_jumps(jump_operators, system.dim)
+    points = 1 if num_points is None else _checks.integer(num_points, "num_points", 2, 2**24)
+    grid = np.linspace(0, 1, points) if num_points else np.ones(1)
+    if method != "auto" and (jumps or isinstance(system, TimeDependentHamiltonian)):
+        raise ValueError(f"method={method!r} is for tracks without jump_operators; leave it out.")
+
+    if isinstance(system, TimeDependentHamiltonian):
+        if timing is not None:
+            raise ValueError("timing is for tracks; a TimeDependentHamiltonian has its duration.")
+        solver.check_size(system.dim, points, bool(jumps))
+        initial = None if initial_state is None else as_state(initial_state, system.dim)
+        times = system.duration * grid
+        states = solver.solve(system, initial, times, jumps, tolerance=tolerance, progress=progress)
+        return Evolution(system, "lindblad" if jumps else "schrodinger", times, states)
+
+    _checks.within_limit(system.dim, MAX_DIM, "The number of levels", "Use fewer qubits.")
     durations = durations_of(system, timing)
-    grid = (
-        np.ones(1)
-        if num_points is None
-        else np.linspace(0, 1, _checks.integer(num_points, "num_points", 2))
-    )
     initial = starting_state(initial_state, *system.hamiltonian.eigh)
-    times = durations.sum(0)[:, None] * grid
-    if method == "exact":
-        states, fidelities = follow(system, timing, durations, initial, times, tolerance, progress)
+    shape = (durations.shape[1], points, *((system.dim,) * 2 if jumps else initial.shape))
+    check_stored(int(np.prod(shape)), "Lower num_points, or split the batch.")
+    times, mixed = durations.sum(0)[:, None] * grid, initial.ndim == 2
+    if jumps or method == "ode":
+        name, states, fidelities = "ode", np.empty(shape, complex), np.empty(times.shape)
+        with progress_bar(len(times), "Tracks", progress and len(times) > 1) as bar:
+            for n in range(len(times)):
+                track = system[n] if system.shape else system
+                drive = Drive(track, timing)
+                own = drive.edges[-1] * grid
+                if jumps:
+                    options = {"tolerance": tolerance, "progress": progress and len(times) == 1}
+                    fields = control_fields(track, timing)
+                    name, states[n] = (
+                        "lindblad",
+                        solver.solve(fields, initial, own, jumps, **options),
+                    )
+                else:
+                    states[n] = drive.integrate(initial, own, tolerance)
+                fidelities[n] = drive.fidelities(own, states[n])
+                bar.update()
     else:
-        drives = [Drive(system[n] if system.shape else system, timing) for n in range(len(times))]
-        states = np.array([d.integrate(initial, d.edges[-1] * grid, tolerance) for d in drives])
-        fidelities = np.array([d.fidelities(d.edges[-1] * grid, s) for d, s in zip(drives, states)])
-    arrays = (a if system.shape else a[0] for a in (times, states, fidelities))
-    return Evolution(system, method, *arrays)
+        name = "exact" if timing._profile.is_constant else "magnus"
+        start = as_columns(initial, mixed)
+        columns, fidelities = follow(system, timing, durations, start, times, tolerance, progress)
+        states = from_columns(columns, mixed)
+    return Evolution(
+        system, name, *(a if system.shape else a[0] for a in (times, states, fidelities))
+    )

@@ -3,12 +3,58 @@
 from functools import partial
 
 import numpy as np
+from qiskit.quantum_info import pauli_basis
 from scipy.integrate import solve_ivp
+from scipy.interpolate import PPoly
 
-from ..algebra import as_hermitian, rotation_unitary
+from .. import _checks
+from ..algebra import as_hermitian, gell_mann_basis, rotation_unitary
 from ._states import as_columns, from_columns, ground_size
+from .hamiltonian import TimeDependentHamiltonian
 from .timings import Timing, durations_of
 from .track import Track
+
+MAX_FIELD_DIM = 32
+_NODES = (1 + np.polynomial.chebyshev.chebpts1(11)) / 2
+
+
+def control_fields(track: Track, timing: Timing) -> TimeDependentHamiltonian:
+    """Return the H(t) that runs one timed track, with any counterdiabatic field included.
+
+    Its terms are the Pauli strings in alphabetical order, or for a qudit the identity and then the
+    Gell-Mann matrices. So ``coefficients(times)`` tabulates the fields; for one qubit its columns
+    belong to I, X, Y and Z. The corners of the track are its breakpoints.
+
+    >>> from qiskit_adiabatic import Counterdiabatic
+    >>> fields = control_fields(Track(None, [("Y", 1.0)]), Counterdiabatic(g=0.25))
+    >>> fields.coefficients([0.0]).round(9) + 0
+    array([[ 0.,  0.,  2., -1.]])
+    """
+    durations_of(track, timing)
+    _checks.within_limit(track.dim, MAX_FIELD_DIM, "The number of levels", "Use fewer qubits.")
+    drive, dim = Drive(track, timing), track.dim
+    if dim == 2**track.num_qubits:
+        operators = list(pauli_basis(track.num_qubits))
+    else:
+        operators = [np.eye(dim), *gell_mann_basis(dim)]
+    matrices = np.reshape([as_hermitian(operator).matrix for operator in operators], (dim**2, -1))
+    duals = matrices.conj() / (abs(matrices) ** 2).sum(axis=1, keepdims=True)
+    if not drive.edges[-1]:
+        values = (duals @ track.hamiltonian.matrix.ravel()).real
+        return TimeDependentHamiltonian(zip(operators, values, strict=True), 0)
+    cells, powers = drive.cells(), np.arange(len(_NODES))[::-1, None, None]
+    widths = np.diff(cells)
+    times = cells[:-1] + np.outer(_NODES, widths)
+    fields = (drive.at(times.ravel())[1].reshape(-1, dim**2) @ duals.T).real.reshape(
+        len(_NODES), -1
+    )
+    coeffs = np.linalg.solve(np.vander(_NODES), fields).reshape(*times.shape, -1)
+    coeffs /= widths[:, None] ** powers
+    fields = fields.reshape(-1, dim**2)
+    static = np.ptp(fields, axis=0) <= 1e-13 * abs(fields).max()
+    schedules = [fields[0, a] if static[a] else PPoly(coeffs[..., a], cells) for a in range(dim**2)]
+    terms = zip(operators, schedules, strict=True)
+    return TimeDependentHamiltonian(terms, cells[-1], breakpoints=drive.edges)
 
 
 class Drive:
@@ -16,6 +62,7 @@ class Drive:
 
     def __init__(self, track: Track, timing: Timing) -> None:
         self.durations = durations_of(track, timing)[:, 0]
+        track.require_single("Working out the control fields")
         self.track, self.timing = track, timing
         self.edges = np.concatenate([[0], self.durations.cumsum()])
         self.axes = [as_hermitian(rotation.matrix(track.dim)) for rotation in track.rotations]
@@ -45,6 +92,16 @@ class Drive:
             here = rotations == k
             out[0, here], out[1, here] = self._turned(k, times[here])
         return out
+
+    def cells(self) -> np.ndarray:
+        """Return times between which H is smooth, and turns by at most one radian."""
+        progress, cuts = self.timing._profile.progress, [self.edges]
+        for k, (axis, angle, _) in enumerate(self.track.rotations):
+            phases = abs(angle * np.diff(progress(progress.x))) * np.ptp(axis.eigh[0]) / 2
+            for left, right, phase in zip(progress.x, progress.x[1:], phases, strict=False):
+                fractions = np.linspace(left, right, 1 + int(phase), endpoint=False)
+                cuts.append(self.edges[k] + self.durations[k] * fractions)
+        return np.unique(np.concatenate(cuts))
 
     def fidelities(self, times: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Return the weight of each state in the ground space at its time."""

@@ -1,6 +1,6 @@
 """What :func:`~qiskit_adiabatic.evolve` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 from qiskit.quantum_info import DensityMatrix, Statevector
 
 from ..algebra import OperatorLike, as_hermitian
+from ..algebra.matrix_free import MatrixFree
+from .spectra import ground_fidelities
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +30,7 @@ class Evolution:
     method: str
     times: np.ndarray
     states: np.ndarray
-    _fidelities: np.ndarray | None = field(default=None)
+    _fidelities: np.ndarray | None = None
 
     @property
     def is_mixed(self) -> bool:
@@ -38,7 +40,7 @@ class Evolution:
     @property
     def duration(self) -> Any:
         """The time that the run takes."""
-        return _plain(self.times[..., -1])
+        return plain(self.times[..., -1])
 
     @property
     def final_state(self) -> Any:
@@ -50,7 +52,7 @@ class Evolution:
     @cached_property
     def fidelity(self) -> Any:
         """The probability of ending in the ground space of the last Hamiltonian."""
-        return _plain(self._ground_weights(slice(-1, None))[..., 0])
+        return plain(self._ground_weights(slice(-1, None))[..., 0])
 
     @cached_property
     def fidelities(self) -> np.ndarray:
@@ -59,14 +61,12 @@ class Evolution:
 
     def _ground_weights(self, points: slice) -> np.ndarray:
         if self._fidelities is None:  # an eigenproblem per time, so solved only on demand
-            from .spectra import ground_fidelities
-
             return ground_fidelities(self.system, self.times[points], self.states[points])
         return self._fidelities[..., points].clip(0, 1)
 
     def expectation(self, observable: OperatorLike) -> Any:
         """Return the mean of an observable in the final state."""
-        return _plain(self._means(observable, np.take(self.states, -1, self.times.ndim - 1)))
+        return plain(self._means(observable, np.take(self.states, -1, self.times.ndim - 1)))
 
     def expectations(self, observable: OperatorLike) -> np.ndarray:
         """Return the mean of an observable at each time."""
@@ -79,7 +79,7 @@ class Evolution:
         if self.is_mixed:
             return np.einsum("...ij,ji->...", states, operator.matrix).real
         rows = states.reshape(-1, dim)
-        images = (operator.matrix if dim <= 64 else _free(operator)) @ rows.T
+        images = (operator.matrix if dim <= 64 else MatrixFree(operator)) @ rows.T
         return np.einsum("ni,in->n", rows.conj(), images).real.reshape(states.shape[:-1])
 
     def __repr__(self) -> str:
@@ -92,11 +92,6 @@ class Evolution:
         return f"Evolution({', '.join(parts)})"
 
 
-def _free(operator: Any) -> Any:
-    from ..algebra.matrix_free import MatrixFree
-
-    return MatrixFree(operator)
-
-
-def _plain(array: np.ndarray) -> Any:
+def plain(array: np.ndarray) -> Any:
+    """Return a batch's array as it is, and a single value as a float."""
     return array if np.ndim(array) else float(array)

@@ -10,6 +10,8 @@ from qiskit.quantum_info import SparsePauliOp
 
 from .. import _checks
 from ..algebra import Hermitian, OperatorLike, as_hermitian
+from ..circuit import HamiltonianRotationGate
+from ..circuit.decompose import rotations_of
 
 
 class Rotation(NamedTuple):
@@ -95,15 +97,11 @@ class Track:
 
         The Hamiltonian is ``-ΣZ`` by default, whose ground state is the circuit's ``|0...0⟩``.
         """
-        from ..circuit.decompose import rotations_of
-
         rotations = rotations_of(circuit)
         return cls(_minus_z(circuit.num_qubits) if hamiltonian is None else hamiltonian, rotations)
 
     def to_circuit(self) -> QuantumCircuit:
         """Return the rotations as gates: what an infinitely slow run does to any level."""
-        from ..circuit import HamiltonianRotationGate
-
         self.require_single("to_circuit")
         circuit = QuantumCircuit(self.num_qubits)
         for axis, angle, qubits in self.rotations:
