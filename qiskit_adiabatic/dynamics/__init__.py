@@ -7,6 +7,7 @@ from .hamiltonian import TimeDependentHamiltonian
 from .protective import Reading, protective_measurement
 from .result import Evolution
 from .scan import required_g
+from .spectra import MinimumGap, Spectrum, minimum_gap, spectrum
 from .timings import ConstantSpeed, Counterdiabatic, Resonant, SmoothRamp, Timing
 from .track import Track
 
@@ -14,16 +15,20 @@ __all__ = [
     "ConstantSpeed",
     "Counterdiabatic",
     "Evolution",
+    "MinimumGap",
     "Reading",
     "Resonant",
     "SmoothRamp",
+    "Spectrum",
     "TimeDependentHamiltonian",
     "Timing",
     "Track",
     "control_fields",
     "evolve",
     "finite_time_circuit",
+    "minimum_gap",
     "protective_circuit",
     "protective_measurement",
     "required_g",
+    "spectrum",
 ]
