@@ -63,6 +63,9 @@ def tabulate(sums: Sequence[Strings], size: int) -> Tiles:
     slots = np.empty((size // TILE, len(keys)), np.int32)
     factors = aligned_zeros(num_slots * WIDTH).ravel()
     _fill(starts, z, c, bases, slots, factors)
+    if num_slots > 256:  # chains repeat a few tiles, and reading only those spares the cache
+        _, first, same = np.unique(factors.view(f"V{8 * TILE}"), True, True)
+        slots = np.append(first[same], -1).astype(np.int32)[slots]
     return Tiles(
         np.searchsorted(keys, size * np.arange(len(sums) + 1)), keys % size, slots, factors
     )
@@ -167,7 +170,7 @@ def multiply_tiles(
             store(out, row, scale * total[r] + shift * load(v, row) + keep * load(out, row))
 
 
-def multiply(operators: Any, k: int, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
+def multiply(operators: Any, k: Any, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
     """Set ``out = scale * A_k v + shift * v + keep * out``, with these three ``weights``.
 
     In compiled code ``operators`` is a :class:`Tiles`. In a kernel that is run as plain Python

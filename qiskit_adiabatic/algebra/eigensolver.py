@@ -5,14 +5,17 @@ by a polynomial that amplifies the low levels, one vector at a time so that it s
 and H is then diagonalised in the block's span.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count as counter
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from .. import _checks
+from .._kernels.threads import one_blas_thread, spread
 from .._progress import progress_bar
 from .matrix_free import MatrixFree
 from .operators import MAX_DENSE_DIM, Hermitian
@@ -92,8 +95,9 @@ def lowest_levels(
         _check_block(size, hermitian.dim)
         operator = operator if isinstance(operator, MatrixFree) else MatrixFree(operator)
         most = max_count or count + MAX_MULTIPLET
-        if levels := _iterate(operator, count, most, size, start, tolerance, progress):
-            return levels
+        with one_blas_thread():
+            if levels := _iterate(operator, count, most, size, start, tolerance, progress):
+                return levels
     energies, vectors = hermitian.eigh
     distance = float(tie(energies[0], energies[-1]))
     count = _whole(energies, count, distance)
@@ -165,9 +169,9 @@ def _iterate(
             if energies[-1] > high:
                 high = energies[-1] + residuals[-1] + 0.01 * (high - low)
             # The levels that must converge stay clear of the interval that the filter damps.
-            edge = energies[len(goals) - 1]
-            cutoff = max(energies[-1] + residuals[-1] / 50, edge + (edge - energies[0]) / 20)
-            cutoff = min(cutoff, high - 0.005 * (high - low))
+            last, edge = energies[wanted - 1], energies[len(goals) - 1]
+            cutoff = max(energies[-1] + residuals[-1] / 50, edge + (edge - last) / 10)
+            cutoff = min(cutoff, high - 0.005 * (high - last) - distance)
             depths = np.maximum(cutoff - np.append(energies[: len(goals)], low), goal)
             *rates, fastest = np.arccosh(1 + 2 * depths / (high - cutoff))
             # Whatever the other vectors hold of the lowest level must not swamp them.
@@ -178,7 +182,7 @@ def _iterate(
             degree = int(needed.max())
             degrees = np.append(needed, np.full(size - len(goals), degree))
             operator.filter(block, np.ceil(degrees), cutoff, high)
-            crowded = sweep and energies[-1] - energies[wanted - 1] < 1e-5 * (high - low)
+            crowded = sweep % 25 == 24 or (sweep and energies[-1] - last < 1e-5 * (high - last))
             size = 2 * size if crowded else max(size, wanted + 2)
     raise RuntimeError(
         f"The lowest {count} levels did not converge: the residual is {residuals[:count].max():.2g}"
@@ -188,30 +192,44 @@ def _iterate(
 
 def _rayleigh_ritz(operator: MatrixFree, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Turn the rows, in place, into the best eigenvectors in their span; add residual norms."""
-    size = len(block)
-    slabs = np.array_split(block, 1 + block.size // 2**16, axis=1)  # each fits in the cache
-    for _ in range(4):
-        gram = sum(slab.conj() @ slab.T for slab in slabs)
+    size, products = len(block), operator.zeros(min(len(block), 6))
+    count = 1 + operator.dim // max(2**16 // size, 16 * size)  # slabs that fit in the cache
+    slabs = [
+        slice(operator.dim * i // count, operator.dim * (i + 1) // count) for i in range(count)
+    ]
+
+    def on_slabs(task: Callable[[slice], Any]) -> list[Any]:
+        results: list[Any] = [None] * count
+
+        def share(start: int, stop: int) -> None:
+            results[start:stop] = map(task, slabs[start:stop])
+
+        spread(share, count, 1e-9 * block.size)
+        return results
+
+    def overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.sum(on_slabs(lambda slab: left[:, slab].conj() @ right[:, slab].T), axis=0)
+
+    def rotate(matrix: np.ndarray) -> None:
+        on_slabs(lambda slab: np.copyto(block[:, slab], matrix.T @ block[:, slab]))
+
+    for _ in range(4):  # a nearly dependent block takes more than one pass to orthonormalise
+        gram = overlaps(block, block)
         norms = np.sqrt(np.maximum(np.diag(gram).real, 1e-300))
-        spread, basis = np.linalg.eigh(gram / norms / norms[:, None])
-        basis = basis / np.sqrt(np.maximum(spread, 1e-15)) / norms[:, None]
-        if spread[0] > 1e-3:
+        weights, basis = np.linalg.eigh(gram / norms / norms[:, None])
+        basis = basis / np.sqrt(np.maximum(weights, 1e-15)) / norms[:, None]
+        if weights[0] > 1e-3:
             break
-        for slab in slabs:
-            slab[:] = basis.T @ slab
-    products = operator.zeros(min(size, 6))
+        rotate(basis)
     projected = np.zeros((size, size), block.dtype)
     for first in range(0, size, len(products)):
-        rows = block[first : first + len(products)]
-        for row, product in zip(rows, products, strict=False):
+        stop = min(first + len(products), size)
+        for row, product in zip(block[first:stop], products, strict=False):
             operator.multiply(row, product)
-        stop, some = first + len(rows), products[: len(rows)]
-        projected[first:stop, :stop] = some.conj() @ block[:stop].T
+        projected[first:stop, :stop] = overlaps(products[: stop - first], block[:stop])
     projected = np.tril(projected) + np.tril(projected, -1).conj().T
     energies, rotation = np.linalg.eigh(basis.conj().T @ projected @ basis)
-    rotation = (basis @ rotation).T
-    for slab in slabs:
-        slab[:] = rotation @ slab
+    rotate(basis @ rotation)
     residuals = np.empty(size)
     for j, row in enumerate(block):
         operator.multiply(row, products[0], shift=-energies[j])
@@ -229,7 +247,7 @@ def ground_weight(operator: MatrixFree, vector: np.ndarray) -> float:
     distance = float(tie(low, high))
 
     def bottom(start: np.ndarray, ceiling: float | None) -> tuple[float, float]:
-        steps, entries = operator.lanczos(start), []
+        steps, entries = operator.lanczos(start), list[tuple[float, float]]()
         for batch in counter(1):
             entries += islice(steps, 8)
             alphas, betas = np.transpose(entries)
@@ -242,4 +260,5 @@ def ground_weight(operator: MatrixFree, vector: np.ndarray) -> float:
                 break
         raise RuntimeError("The ground level did not converge: the gap above it is too small.")
 
-    return bottom(vector, bottom(operator.random(), None)[0])[1]
+    with one_blas_thread():
+        return bottom(vector, bottom(operator.random(), None)[0])[1]

@@ -161,5 +161,6 @@ class MatrixFree:
         """An interval around the spectrum: Lanczos' extremes, widened by their residuals and 1%."""
         alphas, betas = np.transpose(list(islice(self.lanczos(self.random()), 32)))
         nodes, vectors = eigh_tridiagonal(alphas, betas[:-1])
-        below, above = betas[-1] * abs(vectors[-1, [0, -1]]) + 0.01 * np.ptp(nodes)
+        margins = 0.02 * abs(nodes[[0, -1]] - np.median(nodes))
+        below, above = betas[-1] * abs(vectors[-1, [0, -1]]) + margins
         return float(nodes[0] - below), float(nodes[-1] + above)

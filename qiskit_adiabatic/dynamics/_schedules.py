@@ -1,7 +1,7 @@
 """Coefficients of a time-dependent Hamiltonian, and their piecewise polynomial form."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev
@@ -11,7 +11,7 @@ from .. import _checks
 from .._kernels.taylor import Pieces, deviations
 
 MAX_PIECES = 2**18
-Schedule = float | PPoly | Callable[[Any], Any]
+Schedule: TypeAlias = float | PPoly | Callable[[Any], Any]
 
 _DEGREE = 12
 _POINTS = chebyshev.chebpts2(_DEGREE + 1)
@@ -122,7 +122,8 @@ def _bisect(
         middle = values[:, _DEGREE // 2]
         series = (values - middle[:, None]) @ _TO_SERIES
         series[:, 0] += middle
-        allowed = np.maximum(area / np.minimum(duration, 1e4 * widths), noise)
+        jitter = 8 * np.spacing(stops) * np.ptp(values, axis=1) / widths  # from rounding the time
+        allowed = np.maximum(area / np.minimum(duration, 1e4 * widths), noise + jitter)
         negligible = np.cumsum(abs(series[:, ::-1]), axis=1)[:, ::-1] <= allowed[:, None] / 2
         tiny = widths <= 4 * np.spacing(duration)
         series[tiny, 0], negligible[tiny, 1:] = middle[tiny], True

@@ -1,0 +1,135 @@
+"""Annealing, closed and open, against QuTiP and dynamiqs.
+
+A transverse field is swept linearly into an all-to-all Ising model, whose couplings are normal
+with variance 1/n, over a time of 50. In the open runs every qubit also dephases and decays, and
+one more run drives a single qubit with a cosine. Each solver, ours included, gets the loosest of
+its tolerances at which the final state is within 1e-7 of a tight QuTiP run, and each peer its
+fastest method. Our times include building the operators' tables; the peers' leave out building
+their matrices and compiling.
+"""
+
+from functools import cache, partial
+
+import numpy as np
+from qiskit.quantum_info import SparsePauliOp
+
+from qiskit_adiabatic.dynamics import evolve
+from qiskit_adiabatic.dynamics.hamiltonian import TimeDependentHamiltonian
+
+from .harness import best_time, compare, duration, first_call
+
+T, ACCURACY = 50.0, 1e-7
+TOLERANCES = 10.0 ** -np.arange(5, 14, 0.5)
+
+
+def problem(n, kind):
+    """Return two operators, their coefficients given a cosine, the start and the jumps."""
+    local = partial(SparsePauliOp.from_sparse_list, num_qubits=n)
+    rng = np.random.default_rng(0)
+    pairs = [("ZZ", [i, j], rng.normal() / n**0.5) for i in range(n) for j in range(i)]
+    operators = local([("X", [i], -1) for i in range(n)]), local(pairs or [("Z", [0], -1)])
+    jumps = [local([("Z", [i], 0.05)]) for i in range(n)]
+    jumps += [local([("X", [i], 0.05), ("Y", [i], 0.05j)]) for i in range(n)]
+
+    def coefficients(cos):
+        if kind == "driven":
+            return lambda t: 0.2 * cos(2 * t), lambda t: 1.0
+        return lambda t: 1 - t / T, lambda t: t / T
+
+    return operators, coefficients, np.full(2**n, 2 ** (-n / 2) + 0j), jumps * (kind != "closed")
+
+
+def ours(n, kind, tolerance):
+    operators, coefficients, start, jumps = problem(n, kind)
+
+    def call():
+        if kind == "driven":
+            sweep = TimeDependentHamiltonian(zip(operators, coefficients(np.cos), strict=True), T)
+        else:
+            sweep = TimeDependentHamiltonian.annealing(*operators, T)
+        options = {"jump_operators": jumps, "tolerance": tolerance}
+        return evolve(sweep, initial_state=start, **options).final_state.data
+
+    return call
+
+
+def with_qutip(n, kind, method, tolerance):
+    import math
+
+    import qutip
+
+    operators, coefficients, start, jumps = problem(n, kind)
+    matrices = [qutip.Qobj(op.to_matrix(sparse=True)) for op in [*operators, *jumps]]
+    terms = [list(pair) for pair in zip(matrices, coefficients(math.cos), strict=False)]
+    options = {"method": method, "atol": tolerance / 100, "rtol": tolerance, "nsteps": 10**8}
+    solver = qutip.MESolver if jumps else qutip.SESolver
+    solver = solver(qutip.QobjEvo(terms), *[matrices[2:]] * bool(jumps), options=options)
+    return lambda: solver.run(qutip.Qobj(start), [0, T]).final_state.full().squeeze()
+
+
+def with_dynamiqs(n, kind, method, tolerance):
+    import dynamiqs as dq
+    import jax.numpy as jnp
+
+    dq.set_precision("double")
+    terms, start, jumps = _dynamiqs_problem(n, kind)
+    method = getattr(dq.method, method)(rtol=tolerance, atol=tolerance / 100, max_steps=10**7)
+    solve = partial(dq.mesolve, terms, jumps) if jumps else partial(dq.sesolve, terms)
+    options = {"method": method, "progress_meter": False}
+    return lambda: np.asarray(solve(start, jnp.array([0, T]), **options).final_state).squeeze()
+
+
+@cache
+def _dynamiqs_problem(n, kind):
+    import dynamiqs as dq
+    import jax.numpy as jnp
+
+    def convert(operator):
+        matrix = operator.to_matrix(sparse=True)
+        matrix.eliminate_zeros()
+        offsets = np.unique(np.subtract(*matrix.nonzero()[::-1]))
+        return dq.sparsedia_from_dict({int(k): matrix.diagonal(k) for k in offsets})
+
+    operators, coefficients, start, jumps = problem(n, kind)
+    first, second = map(dq.modulated, coefficients(jnp.cos), map(convert, operators))
+    return first + second, dq.asqarray(start[:, None]), [convert(jump) for jump in jumps]
+
+
+def tuned(prepare, exact, first=0):
+    """Return the loosest tolerance that is accurate enough, and its error."""
+    index = first
+    while (error := np.linalg.norm(prepare(TOLERANCES[index])() - exact)) > ACCURACY:
+        # Errors fall about in step with the tolerance, which spares most of the slow trials.
+        index += max(1, int(np.log10(error / ACCURACY)))
+    return TOLERANCES[index], error
+
+
+# The methods are those that won a trial of all the explicit ones, or came close.
+CASES = [
+    (4, "closed", "1×", ["vern7", "vern9"], ["Dopri8"]),
+    (10, "closed", "3×", ["vern7", "vern9"], ["Dopri8"]),
+    (14, "closed", "3×", ["vern9"], ["Dopri8"]),
+    (1, "open", "2×", ["vern7", "vern9"], ["Dopri8"]),
+    (1, "driven", "2×", ["vern7", "vern9"], ["Dopri8"]),
+    (5, "open", "2×", ["dop853", "vern7", "vern9"], ["Dopri8", "Tsit5"]),
+]
+
+
+def run():
+    for n, kind, target, *methods in CASES:
+        exact, peers, errors = with_qutip(n, kind, "vern9", 1e-12)(), {}, {}
+        solvers = {"QuTiP": with_qutip, "dynamiqs": with_dynamiqs}
+        for (name, solver), choices in zip(solvers.items(), methods, strict=True):
+            trials = []
+            for method in choices:
+                tolerance, error = tuned(partial(solver, n, kind, method), exact, 2)
+                trials.append((best_time(solver(n, kind, method, tolerance), 0.2), error, method))
+            seconds, error, method = min(trials)
+            peers[f"{name} {method}"], errors[f"{name} {method}"] = seconds, error
+        tolerance, error = tuned(partial(ours, n, kind), exact)
+        accuracy = {"Error": f"{error:.0e} (peer {errors[min(peers, key=peers.get)]:.0e})"}
+        yield compare(f"{n} qubits, {kind}", ours, (n, kind, tolerance), peers, target, **accuracy)
+    seconds, peak, added = first_call(ours, 20, "closed", ACCURACY)
+    memory = f"{peak:.0f} MB (+{added:.0f})"
+    row = {"Case": "20 qubits, closed", "First call": duration(seconds), "Peak memory": memory}
+    yield row | {"Target": "under 1 GB"}
