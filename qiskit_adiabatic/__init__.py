@@ -22,9 +22,11 @@ from .dynamics import (
     required_g,
     spectrum,
 )
-from .learning.qnn import AdjointQNN
+from .learning import AdiabaticClassifier, AdiabaticRegressor, AdjointQNN
 
 __all__ = [
+    "AdiabaticClassifier",
+    "AdiabaticRegressor",
     "AdjointQNN",
     "ConstantSpeed",
     "Counterdiabatic",

@@ -3,9 +3,12 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import ExitStack
+from functools import cache, cached_property
+from threading import Lock
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 _WORTH_A_THREAD = 1e-4  # seconds of work that repay waking a thread
 
@@ -36,3 +39,40 @@ def spread(task: Callable[[int, int], object], count: int, seconds: float) -> No
             task(*bounds)
         else:
             future.result()
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any Python thread is inside.
+
+    That makes sums independent of the thread count, and keeps BLAS's spinning workers off the
+    cores that the kernels use. The limit is process-wide, so the last one out restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._limit = Lock(), 0, ExitStack()
+
+    @cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            if self._inside == 1:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.close()
+
+
+@cache
+def _one_blas_thread(process: int) -> _OneBlasThread:
+    return _OneBlasThread()
+
+
+def one_blas_thread() -> _OneBlasThread:
+    """Return a context in which BLAS runs on the calling thread alone."""
+    return _one_blas_thread(os.getpid())
