@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from .._progress import progress_bar
-from ._propagators import dagger, product, qubit_tracks, shaped, turn
+from ._propagators import WHOLE, dagger, product, qubit_tracks, shaped, turn
 from ._states import ground_size
 from .timings import Timing
 from .track import Rotation, Track
@@ -43,7 +43,7 @@ def follow(
     tolerance: float,
     progress: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns and their fidelities at ``times[sample]``, of which the last is the end."""
+    """Return the columns and their fidelities at ``times[sample]``; the last must be the end."""
     energies, basis = track.hamiltonian.eigh
     start, ground = dagger(basis) @ columns, ground_size(energies)
     states, fidelities = np.empty((*times.shape, *columns.shape), complex), np.empty(times.shape)
@@ -75,8 +75,8 @@ def follow(
                     turned = rotate(
                         rotation, angles[n] * timing._profile.progress(reach), frames[n]
                     )
-                    record((rows[n], point), turned, run(*(a[n] for a in samples), reach))
-                frames, amplitudes = rotate(rotation, angles, frames), run(*samples, np.ones(1))
+                    record((rows[n], point), turned, run(*(a[n] for a in samples), reach=reach))
+                frames, amplitudes = rotate(rotation, angles, frames), run(*samples)
                 clock = clock - lasts[:, None]
                 bar.update(len(rows))
             record((rows, -1), frames, amplitudes)
@@ -95,7 +95,7 @@ def _advance(
     angles: np.ndarray,
     durations: np.ndarray,
     amplitudes: np.ndarray,
-    reach: np.ndarray,
+    reach: np.ndarray = WHOLE,
 ) -> np.ndarray:
     """Return the amplitudes after the fraction ``reach`` of one rotation's time."""
     elapsed = durations * reach

@@ -1,6 +1,7 @@
 """Circuits that carry out a finite-time run, or a protective measurement, gate by gate."""
 
 import math
+from typing import cast
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
@@ -63,9 +64,10 @@ def finite_time_circuit(
         )
         circuit = _preparation(start, initial_state)
         target = evolve(system, timing, initial_state=start, tolerance=accuracy / 100).states[-1]
-        ends = (np.pad(state, (0, 2**system.num_qubits - system.dim)) for state in (start, target))
-        return circuit.compose(product_formula(system, *ends, 0.99 * accuracy, steps or 1))
+        start, target = np.pad([start, target], [(0, 0), (0, 2**system.num_qubits - system.dim)])
+        return circuit.compose(product_formula(system, start, target, 0.99 * accuracy, steps or 1))
 
+    timing = cast(Timing, timing)  # checked next
     durations = durations_of(system, timing)
     system.require_single("finite_time_circuit")
     _checks.within_limit(system.num_qubits, MAX_TRACK_QUBITS, "The number of qubits", "Use fewer.")

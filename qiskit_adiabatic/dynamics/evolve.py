@@ -1,20 +1,21 @@
 """The one entry point for finite-time runs."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .. import _checks
 from .._progress import progress_bar
-from . import solver
 from ._exact import follow
 from ._generators import as_jumps
 from ._propagators import MAX_DIM, as_tolerance
 from ._states import StateLike, as_columns, as_state, check_stored, from_columns, starting_state
-from .fields import Drive, control_fields
+from .fields import MAX_FIELD_DIM, Drive, control_fields
 from .hamiltonian import TimeDependentHamiltonian
 from .result import Evolution
+from .solver import check_size, solve
 from .timings import Timing, durations_of
 from .track import Track
 
@@ -62,31 +63,31 @@ def evolve(
     if isinstance(system, TimeDependentHamiltonian):
         if timing is not None:
             raise ValueError("timing is for tracks; a TimeDependentHamiltonian has its duration.")
-        solver.check_size(system.dim, points, bool(jumps))
+        check_size(system.dim, points, bool(jumps))
         initial = None if initial_state is None else as_state(initial_state, system.dim)
         times = system.duration * grid
-        states = solver.solve(system, initial, times, jumps, tolerance=tolerance, progress=progress)
+        states = solve(system, initial, times, jumps, tolerance=tolerance, progress=progress)
         return Evolution(system, "lindblad" if jumps else "schrodinger", times, states)
 
-    _checks.within_limit(system.dim, MAX_DIM, "The number of levels", "Use fewer qubits.")
+    limit, timing = MAX_FIELD_DIM if jumps else MAX_DIM, cast(Timing, timing)  # checked below
+    _checks.within_limit(system.dim, limit, "The number of levels", "Use fewer qubits.")
     durations = durations_of(system, timing)
     initial = starting_state(initial_state, *system.hamiltonian.eigh)
     shape = (durations.shape[1], points, *((system.dim,) * 2 if jumps else initial.shape))
-    check_stored(int(np.prod(shape)), "Lower num_points, or split the batch.")
-    times, mixed = durations.sum(0)[:, None] * grid, initial.ndim == 2
+    check_stored(math.prod(shape), "Lower num_points, or split the batch.")
+    times = durations.sum(0)[:, None] * grid
     if jumps or method == "ode":
-        name, states, fidelities = "ode", np.empty(shape, complex), np.empty(times.shape)
+        name = "lindblad" if jumps else "ode"
+        states, fidelities = np.empty(shape, complex), np.empty(times.shape)
         with progress_bar(len(times), "Tracks", progress and len(times) > 1) as bar:
             for n in range(len(times)):
                 track = system[n] if system.shape else system
                 drive = Drive(track, timing)
-                own = drive.edges[-1] * grid
+                own = drive.edges[-1] * grid  # rounded as the corners are
                 if jumps:
-                    options = {"tolerance": tolerance, "progress": progress and len(times) == 1}
-                    fields = control_fields(track, timing)
-                    name, states[n] = (
-                        "lindblad",
-                        solver.solve(fields, initial, own, jumps, **options),
+                    fields, show = control_fields(track, timing), progress and len(times) == 1
+                    states[n] = solve(
+                        fields, initial, own, jumps, tolerance=tolerance, progress=show
                     )
                 else:
                     states[n] = drive.integrate(initial, own, tolerance)
@@ -94,9 +95,8 @@ def evolve(
                 bar.update()
     else:
         name = "exact" if timing._profile.is_constant else "magnus"
-        start = as_columns(initial, mixed)
+        start = as_columns(initial, initial.ndim == 2)
         columns, fidelities = follow(system, timing, durations, start, times, tolerance, progress)
-        states = from_columns(columns, mixed)
-    return Evolution(
-        system, name, *(a if system.shape else a[0] for a in (times, states, fidelities))
-    )
+        states = from_columns(columns, initial.ndim == 2)
+    arrays = (array if system.shape else array[0] for array in (times, states, fidelities))
+    return Evolution(system, name, *arrays)

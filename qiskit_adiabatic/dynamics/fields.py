@@ -9,7 +9,7 @@ from scipy.interpolate import PPoly
 
 from .. import _checks
 from ..algebra import as_hermitian, gell_mann_basis, rotation_unitary
-from ._states import as_columns, from_columns, ground_size
+from ._states import as_columns, check_stored, from_columns, ground_size
 from .hamiltonian import TimeDependentHamiltonian
 from .timings import Timing, durations_of
 from .track import Track
@@ -63,6 +63,7 @@ class Drive:
     def __init__(self, track: Track, timing: Timing) -> None:
         self.durations = durations_of(track, timing)[:, 0]
         track.require_single("Working out the control fields")
+        check_stored(4 * len(self.durations) * track.dim**2, "Use fewer qubits or rotations.")
         self.track, self.timing = track, timing
         self.edges = np.concatenate([[0], self.durations.cumsum()])
         self.axes = [as_hermitian(rotation.matrix(track.dim)) for rotation in track.rotations]
@@ -86,6 +87,7 @@ class Drive:
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Return the product of the rotations so far, and H, as ``(2, times, D, D)``."""
+        check_stored(4 * len(times) * self.track.dim**2, "Lower num_points.")
         out = np.empty((2, len(times), *self.corners[0].shape), complex)
         rotations = (np.searchsorted(self.edges, times, "right") - 1).clip(0)
         for k in np.unique(rotations):
@@ -120,7 +122,7 @@ class Drive:
         def slope(k: int, time: float, flat: np.ndarray) -> np.ndarray:
             return -1j * (self._turned(k, np.asarray(time))[1] @ flat.reshape(start.shape)).ravel()
 
-        for k in np.flatnonzero(np.diff(self.edges)):
+        for k in np.flatnonzero(np.diff(self.edges)).tolist():
             span = self.edges[k : k + 2]
             here = (span[0] <= times) & (times < span[1])
             wanted = [*times[here], span[1]]

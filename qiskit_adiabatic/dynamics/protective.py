@@ -52,7 +52,7 @@ class Reading:
     def sample(
         self, shots: int = 1, *, seed: int | np.random.Generator | None = None
     ) -> np.ndarray:
-        """Return the readings of independent runs, of shape ``(shots,)`` or ``(samples, shots)``."""
+        """Return independent readings, of shape ``(shots,)`` or ``(samples, shots)``."""
         shape = (*self.density.shape[:-1], _checks.integer(shots, "shots"))
         levels = np.random.default_rng(seed).random(shape).reshape(-1, shape[-1])
         upper_edges = self.positions + (self.positions[1] - self.positions[0]) / 2

@@ -1,7 +1,6 @@
 """Find how slowly a batch of tracks must be run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +15,7 @@ MAX_SCAN = 10**6
 _WINDOW = 2.5  # how far past the last failure the scan goes on, as a factor in g
 _PHASE_STEP = 0.5  # radians of the fastest oscillation between two values of g ...
 _MARGIN = 0.98  # ... at which a peak can be missed by under 2%
+_SCOUTS, _SUSPECT = 32, 1 / 8  # see _last_failure
 _BATCH = 4096  # runs per call
 
 
@@ -70,26 +70,57 @@ def required_g(
     if not len(samples):
         return 0.0
 
-    def fails(values: np.ndarray) -> np.ndarray:
-        many, scan = batch[np.tile(samples, len(values))], _Scan(unit, values.repeat(len(samples)))
-        tolerance = 0.02 * np.sqrt(loss)
-        reached = evolve(many, scan, tolerance=tolerance, progress=False).fidelity
-        return values[(1 - reached.reshape(len(values), -1)).max(axis=1) > loss]
-
     totals = durations[:, samples].sum(axis=0)
     step = _PHASE_STEP / (np.ptp(energies) * totals.max())
     # The envelope starts to fall only once a typical rotation outlasts a precession.
     onset = 2 * np.pi * (np.count_nonzero(durations[:, samples], axis=0) / totals).max()
     onset /= energies[1] - energies[0]
-    failed = done = 0
-    with progress_bar(None, "Values of g", progress) as bar:
-        while done < (end := max(_WINDOW * failed, onset / step)):
-            if failed and len(fails(np.array([2.0 * failed * step]))):
-                failed, done = 2 * failed, max(2 * failed, done)
-            remedy = "Ask for a lower fidelity, or use SmoothRamp."
-            _checks.within_limit(int(end), MAX_SCAN, "The number of values of g to try", remedy)
-            count = max(1, min(_BATCH // len(samples), int(end) - done))
-            bad = fails(step * np.arange(done + 1, done + count + 1))
-            failed, done = max(failed, round(bad.max(initial=0) / step)), done + count
-            bar.update(count)
+
+    def losses(rows: np.ndarray, multiples: np.ndarray) -> np.ndarray:
+        """Return the infidelity over the allowed one, for each multiple of the step and row."""
+        parts = []
+        for values in np.array_split(
+            step * multiples, 1 + len(multiples) // (1 + _BATCH // len(rows))
+        ):
+            if len(values):
+                many, scan = (
+                    batch[np.tile(samples[rows], len(values))],
+                    _Scan(unit, values.repeat(len(rows))),
+                )
+                parts.append(
+                    evolve(many, scan, tolerance=0.02 * loss**0.5, progress=False).fidelity
+                )
+        return (1 - np.concatenate(parts).reshape(len(multiples), -1)) / loss
+
+    failed = _last_failure(losses, len(samples), onset / step, progress)
     return float((failed + 1) * step)
+
+
+def _last_failure(
+    losses: Callable[[np.ndarray, np.ndarray], np.ndarray], size: int, onset: float, progress: bool
+) -> int:
+    """Return the last whole number at which any row's loss exceeds 1, or 0 if there is none.
+
+    Each stretch is first scouted at a few scattered numbers. Only if they all pass is it scanned
+    in full, and only for the rows that came within a factor of eight of failing.
+    """
+    failed, done, scatter = 0, 0, np.random.default_rng(0)
+    with progress_bar(None, "Values of g", progress) as bar:
+        while done < (end := int(max(_WINDOW * failed, onset))):
+            remedy = "Ask for a lower fidelity, or use SmoothRamp."
+            _checks.within_limit(end, MAX_SCAN, "The number of values of g to try", remedy)
+            stretch = np.arange(done, min(end, done + done // 4 + _SCOUTS)) + 1
+            scouts = scatter.permutation(stretch)[:_SCOUTS]
+            table = losses(np.arange(size), scouts)
+            suspects = np.flatnonzero(table.max(axis=0) > _SUSPECT)
+            if table.max() > 1:
+                failed = reached = scouts[table.max(axis=1) > 1].max()
+            else:
+                reached = stretch[-1]
+                for part in (
+                    np.array_split(stretch, 1 + len(stretch) // 256) if len(suspects) else ()
+                ):
+                    failed = part[losses(suspects, part).max(axis=1) > 1].max(initial=failed)
+            bar.update(reached - done)
+            done = reached
+    return int(failed)

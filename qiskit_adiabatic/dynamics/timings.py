@@ -121,7 +121,7 @@ class Resonant(Timing):
         return np.where(needed, phases.clip(0) / (gap or 1), 0).reshape(track.angles.shape)
 
 
-def durations_of(track: Track, timing: Timing | None) -> np.ndarray:
+def durations_of(track: Track, timing: Timing) -> np.ndarray:
     """Check a track and its timing, and return the times as ``(rotations, samples)``."""
     if not isinstance(track, Track):
         raise TypeError(f"track must be a Track, got {type(track).__name__}.")
