@@ -33,7 +33,7 @@ def problem(n, kind):
 
     def coefficients(cos):
         if kind == "driven":
-            return lambda t: 0.2 * cos(2 * t), lambda t: 1.0
+            return lambda t: 0.2 * cos(2 * t), 1.0
         return lambda t: 1 - t / T, lambda t: t / T
 
     return operators, coefficients, np.full(2**n, 2 ** (-n / 2) + 0j), jumps * (kind != "closed")
@@ -60,7 +60,8 @@ def with_qutip(n, kind, method, tolerance):
 
     operators, coefficients, start, jumps = problem(n, kind)
     matrices = [qutip.Qobj(op.to_matrix(sparse=True)) for op in [*operators, *jumps]]
-    terms = [list(pair) for pair in zip(matrices, coefficients(math.cos), strict=False)]
+    pairs = zip(matrices, coefficients(math.cos), strict=False)
+    terms = [[matrix, f] if callable(f) else matrix for matrix, f in pairs]
     options = {"method": method, "atol": tolerance / 100, "rtol": tolerance, "nsteps": 10**8}
     solver = qutip.MESolver if jumps else qutip.SESolver
     solver = solver(qutip.QobjEvo(terms), *[matrices[2:]] * bool(jumps), options=options)
@@ -91,13 +92,13 @@ def _dynamiqs_problem(n, kind):
         return dq.sparsedia_from_dict({int(k): matrix.diagonal(k) for k in offsets})
 
     operators, coefficients, start, jumps = problem(n, kind)
-    first, second = map(dq.modulated, coefficients(jnp.cos), map(convert, operators))
+    pairs = zip(coefficients(jnp.cos), map(convert, operators), strict=True)
+    first, second = (dq.modulated(f, op) if callable(f) else op for f, op in pairs)
     return first + second, dq.asqarray(start[:, None]), [convert(jump) for jump in jumps]
 
 
-def tuned(prepare, exact, first=0):
-    """Return the loosest tolerance that is accurate enough, and its error."""
-    index = first
+def tuned(prepare, exact, index=0):
+    """Return the loosest tolerance from ``index`` on that is accurate enough, and its error."""
     while (error := np.linalg.norm(prepare(TOLERANCES[index])() - exact)) > ACCURACY:
         # Errors fall about in step with the tolerance, which spares most of the slow trials.
         index += max(1, int(np.log10(error / ACCURACY)))
@@ -120,15 +121,23 @@ def run():
         exact, peers, errors = with_qutip(n, kind, "vern9", 1e-12)(), {}, {}
         solvers = {"QuTiP": with_qutip, "dynamiqs": with_dynamiqs}
         for (name, solver), choices in zip(solvers.items(), methods, strict=True):
-            trials = []
+            # Looser tolerances fail on 10 qubits already, and on 14 each trial takes seconds.
+            trials, first = [], {"QuTiP": 4, "dynamiqs": 7}[name] if n > 10 else 2
             for method in choices:
-                tolerance, error = tuned(partial(solver, n, kind, method), exact, 2)
+                tolerance, error = tuned(partial(solver, n, kind, method), exact, first)
                 trials.append((best_time(solver(n, kind, method, tolerance), 0.2), error, method))
             seconds, error, method = min(trials)
             peers[f"{name} {method}"], errors[f"{name} {method}"] = seconds, error
         tolerance, error = tuned(partial(ours, n, kind), exact)
         accuracy = {"Error": f"{error:.0e} (peer {errors[min(peers, key=peers.get)]:.0e})"}
-        yield compare(f"{n} qubits, {kind}", ours, (n, kind, tolerance), peers, target, **accuracy)
+        yield compare(
+            f"{n} qubit{'s' * (n > 1)}, {kind}",
+            ours,
+            (n, kind, tolerance),
+            peers,
+            target,
+            **accuracy,
+        )
     seconds, peak, added = first_call(ours, 20, "closed", ACCURACY)
     memory = f"{peak:.0f} MB (+{added:.0f})"
     row = {"Case": "20 qubits, closed", "First call": duration(seconds), "Peak memory": memory}

@@ -19,6 +19,7 @@ import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 from scipy.sparse.linalg import eigsh, lobpcg
+from threadpoolctl import threadpool_limits
 
 from qiskit_adiabatic.algebra import as_hermitian
 from qiskit_adiabatic.algebra.eigensolver import lowest_levels
@@ -26,6 +27,8 @@ from qiskit_adiabatic.algebra.eigensolver import lowest_levels
 from .harness import duration
 
 COUNT = 16
+# None is the default, all cores. The better run counts; lobpcg is far behind with either.
+BLAS_THREADS = {"ours": [None], "eigsh": [None, 1], "lobpcg": [1]}
 TOLERANCES = {
     "Ising": {"ours": 1e-6, "eigsh": 1e-5, "lobpcg": 1e-4},
     "Heisenberg": {"ours": 1e-6, "eigsh": 1e-11, "lobpcg": 1e-4},
@@ -64,7 +67,8 @@ def solve(solver, operator, tolerance):
         return np.sort(lobpcg(matrix, start, largest=False, tol=tolerance, maxiter=1000)[0])
 
 
-def _measure(solver, model, n, tolerance):
+def _measure(solver, model, n, tolerance, threads):
+    threadpool_limits(threads)
     solve(solver, chain(model, 9), 1e-6)  # loads the code
     before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
     energies = solve(solver, chain(model, n), tolerance)
@@ -72,14 +76,19 @@ def _measure(solver, model, n, tolerance):
     return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024, energies
 
 
+def _in_new_process(*job):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(_measure, *job).result()
+
+
 def rows(n):
     for model, tolerances in TOLERANCES.items():
         exact, row, times = reference(model, n), {"Case": f"{model}, {n} qubits"}, {}
         for solver, loosest in tolerances.items():
             for tolerance in loosest / 10.0 ** np.arange(4):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-                    job = pool.submit(_measure, solver, model, n, float(tolerance))
-                    times[solver], memory, energies = job.result()
+                job = solver, model, n, float(tolerance)
+                trials = [_in_new_process(*job, threads) for threads in BLAS_THREADS[solver]]
+                times[solver], memory, energies = min(trials, key=lambda trial: trial[0])
                 if (error := abs(energies - exact).max()) <= 1e-8:
                     break
             cell = f"{duration(times[solver])}, {memory:.0f} MB, error {error:.0e}"

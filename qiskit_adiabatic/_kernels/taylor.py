@@ -7,9 +7,10 @@ operator, the order is as high as the tolerance needs, and the terms show their 
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
-from . import kernel
+from . import _OPTIONS, kernel
 from .lanes import WIDTH, load, splat, store, swap
 from .pauli import multiply
 
@@ -26,20 +27,24 @@ class Pieces(NamedTuple):
 
 
 @kernel
-def deviations(pieces: Pieces, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return how far each piece strays from the samples, at ascending times, that lie inside it."""
+def deviations(
+    pieces: Pieces, firsts: np.ndarray, ends: np.ndarray, times: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Return how far each piece strays from its range of the samples, which are padded by a row."""
     starts, stops, coeffs = pieces
-    worst = np.zeros(len(starts))
+    worst, errors = np.empty(len(starts)), np.empty(WIDTH)
     for p in range(len(starts)):
-        # The samples are evenly spaced, from half a spacing on.
-        i = max(0, int(starts[p] / (2 * times[0])) - 1)
-        while i < len(times) and times[i] < stops[p]:
-            if times[i] > starts[p]:
-                u, value = (times[i] - starts[p]) / (stops[p] - starts[p]), 0.0
-                for j in range(coeffs.shape[1] - 1, -1, -1):
-                    value = value * u + coeffs[p, j]
-                worst[p] = max(worst[p], abs(value - values[i]))
-            i += 1
+        x, y, count = times[firsts[p] :], values[firsts[p] :], ends[p] - firsts[p]
+        scale, largest = 1 / (stops[p] - starts[p]), 0.0
+        for row in range(-(-count // WIDTH)):
+            u, fit = (load(x, row) - starts[p]) * scale, splat(0.0)
+            for j in range(coeffs.shape[1] - 1, -1, -1):
+                fit = fit * u + coeffs[p, j]
+            store(errors, 0, fit - load(y, row))
+            for lane in range(min(WIDTH, count - row * WIDTH)):
+                if abs(errors[lane]) > largest:
+                    largest = abs(errors[lane])
+        worst[p] = largest
     return worst
 
 
@@ -94,17 +99,36 @@ def _accumulate(term: np.ndarray, factor: float, total: np.ndarray, spare: np.nd
 
 
 @kernel
+def _owed(local: np.ndarray, lengths: np.ndarray, norms: np.ndarray, sizes: Any, n: int) -> float:
+    """Bound what the terms up to ``v_n`` have yet to add through higher powers of the time."""
+    owed = 0.0
+    for k in range(len(norms)):
+        pending = sizes[n]
+        for j in range(1, lengths[k]):
+            pending += sizes[n - j] if j <= n else 0.0
+            owed += norms[k] * abs(local[k, j]) * pending
+    return owed / (n + 1)
+
+
+@kernel
 def _copy(source: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out) // WIDTH):
         store(out, row, load(source, row))
 
 
-@kernel
+def new_workspace(pieces: Pieces, firsts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each function's current piece, at first ``firsts``, and room for one step's data."""
+    local = np.empty((len(firsts), pieces.coeffs.shape[1]))
+    return firsts.copy(), np.empty_like(firsts), local, np.empty(_MAX_ORDER + 1)
+
+
+# Counting references to the arrays would take half the time of a small system.
+@numba.njit(cache=True, nogil=True, _nrt=False, **_OPTIONS)
 def advance(
     operators: Any,
     norms: np.ndarray,
     pieces: Pieces,
-    cursors: np.ndarray,
+    workspace: tuple[np.ndarray, ...],
     vectors: np.ndarray,
     t: float,
     step: float,
@@ -118,7 +142,7 @@ def advance(
         operators: The ``A_k``, as :func:`.pauli.multiply` takes them.
         norms: Bounds on their norms.
         pieces: The pieces of every ``f_k``, one function after another.
-        cursors: For each function, its current piece. Updated.
+        workspace: From :func:`new_workspace`; kept from call to call.
         vectors: Rows of floats: the state, two spare ones, and a ring of the latest terms that is
             one longer than a piece's coefficients.
         t: The state's time.
@@ -128,8 +152,7 @@ def advance(
         max_steps: Return early after this many steps.
     """
     state, total, spare, ring = vectors[0], vectors[1], vectors[2], vectors[3:]
-    local = np.empty((len(norms), pieces.coeffs.shape[1]))
-    lengths = np.empty(len(norms), np.int64)
+    cursors, lengths, local, sizes = workspace
     for _ in range(max_steps):
         if t >= stop:
             break
@@ -149,8 +172,9 @@ def advance(
         good_peak = min(max(1e15 * allowed, 10.0), 1e4)
         _copy(state, ring[0])
         _copy(state, total)
-        n, quiet, peak, depth = np.intp(0), 0, 0.0, memory + 1
-        while quiet < memory and n < _MAX_ORDER and peak < 30 * good_peak:
+        n, depth, peak, sizes[0] = np.intp(0), memory + 1, 0.0, 1.0
+        error = np.inf if memory else 0.0
+        while error > allowed and n < _MAX_ORDER and peak < 30 * good_peak:
             term, keep = ring[(n + 1) % depth], 0.0
             for k in range(len(norms)):
                 length = min(lengths[k], n + 1)
@@ -161,10 +185,12 @@ def advance(
                     multiply(operators, k, source, term, (scale, 0.0, keep))
                     keep = 1.0
             n += 1
-            norm = _accumulate(term, 1 / n, total, spare)
-            quiet, peak = quiet + 1 if norm < allowed else 0, max(peak, norm)
+            error = sizes[n] = _accumulate(term, 1 / n, total, spare)
+            peak = max(peak, error)
+            if error <= allowed:
+                error += _owed(local, lengths, norms, sizes, n)
 
-        if quiet < memory:
+        if error > allowed:
             step = h / 2
             continue
         growth = min((2 + np.log(good_peak)) / (2 + np.log(1 + peak)), _GOOD_ORDER / (n + 1), 2.0)

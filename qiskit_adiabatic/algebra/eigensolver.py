@@ -7,8 +7,8 @@ and H is then diagonalised in the block's span.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count as counter
-from itertools import islice
+from functools import cached_property
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -48,11 +48,11 @@ class Levels:
     residual: float
     tie: float
 
-    @property
-    def multiplets(self) -> list[np.ndarray]:
+    @cached_property
+    def multiplets(self) -> list[range]:
         """The indices of the levels, grouped by degeneracy."""
         starts = np.flatnonzero(np.diff(self.energies) > self.tie) + 1
-        return np.split(np.arange(len(self.energies)), starts)
+        return [range(*ends) for ends in pairwise([0, *starts.tolist(), len(self.energies)])]
 
 
 def tie(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
@@ -248,16 +248,14 @@ def ground_weight(operator: MatrixFree, vector: np.ndarray) -> float:
 
     def bottom(start: np.ndarray, ceiling: float | None) -> tuple[float, float]:
         steps, entries = operator.lanczos(start), list[tuple[float, float]]()
-        for batch in counter(1):
+        for length in range(8, _MAX_LANCZOS, 8):
             entries += islice(steps, 8)
             alphas, betas = np.transpose(entries)
             last = min(len(entries) - 1, 3)
             nodes, vectors = eigh_tridiagonal(alphas, betas[:-1], False, "i", (0, last))
-            if len(entries) < 8 * batch or betas[-1] * abs(vectors[-1, 0]) <= distance / 10:
+            if len(entries) < length or betas[-1] * abs(vectors[-1, 0]) <= distance / 10:
                 ceiling = nodes[0] if ceiling is None else ceiling
                 return nodes[0], float(np.sum(vectors[0, nodes <= ceiling + distance] ** 2))
-            if len(entries) > _MAX_LANCZOS:
-                break
         raise RuntimeError("The ground level did not converge: the gap above it is too small.")
 
     with one_blas_thread():

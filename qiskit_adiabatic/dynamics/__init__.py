@@ -3,11 +3,12 @@
 from .circuits import finite_time_circuit, protective_circuit
 from .evolve import evolve
 from .fields import control_fields
+from .gap import MinimumGap, minimum_gap
 from .hamiltonian import TimeDependentHamiltonian
 from .protective import Reading, protective_measurement
 from .result import Evolution
 from .scan import required_g
-from .spectra import MinimumGap, Spectrum, minimum_gap, spectrum
+from .spectra import Spectrum, spectrum
 from .timings import ConstantSpeed, Counterdiabatic, Resonant, SmoothRamp, Timing
 from .track import Track
 

@@ -8,12 +8,14 @@ from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 from scipy.interpolate import PPoly
 
 from .. import _checks
+from .._kernels.lanes import WIDTH
 from .._kernels.taylor import Pieces, deviations
 
 MAX_PIECES = 2**18
 Schedule: TypeAlias = float | PPoly | Callable[[Any], Any]
 
 _DEGREE = 12
+_QUARTERS = np.linspace(0, 1, 5)
 _POINTS = chebyshev.chebpts2(_DEGREE + 1)
 _NODES = (_POINTS + 1) / 2
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_POINTS, _DEGREE)).T
@@ -82,7 +84,7 @@ def to_pieces(
     Args:
         schedule: The coefficient. A number or a ``PPoly`` is taken exactly.
         edges: Zero, the breakpoints and the duration.
-        probes: Evenly spaced times at which the polynomials must agree with a function.
+        probes: Ascending times at which the polynomials must agree with a function.
         area: The error allowed.
         name: What error messages call the coefficient.
     """
@@ -104,10 +106,11 @@ def to_pieces(
 def _bisect(
     function: Callable[[Any], Any], edges: np.ndarray, probes: np.ndarray, area: float, name: str
 ) -> Pieces:
-    """Halve intervals until a Chebyshev series converges on each and agrees with the probes."""
+    """Split intervals until a Chebyshev series converges on each and agrees with the probes."""
     duration, probed = edges[-1], evaluate(function, probes, name)
     is_single = _call(function, probes[:2]).dtype == np.float32
     noise = 16 * np.finfo(np.float32 if is_single else float).eps * abs(probed).max()
+    samples = np.append(probes, np.zeros(WIDTH)), np.append(probed, np.zeros(WIDTH))
     starts, stops, done, count = edges[:-1], edges[1:], [], 0
     while len(starts):
         if count + len(starts) > MAX_PIECES:
@@ -122,20 +125,24 @@ def _bisect(
         middle = values[:, _DEGREE // 2]
         series = (values - middle[:, None]) @ _TO_SERIES
         series[:, 0] += middle
-        jitter = 8 * np.spacing(stops) * np.ptp(values, axis=1) / widths  # from rounding the time
+        spans = np.ptp(values, axis=1)
+        jitter = 8 * np.spacing(stops) * spans / widths  # from rounding the time
         allowed = np.maximum(area / np.minimum(duration, 1e4 * widths), noise + jitter)
         negligible = np.cumsum(abs(series[:, ::-1]), axis=1)[:, ::-1] <= allowed[:, None] / 2
-        tiny = widths <= 4 * np.spacing(duration)
+        tiny = widths <= 8 * np.spacing(duration)
         series[tiny, 0], negligible[tiny, 1:] = middle[tiny], True
         coeffs = np.where(negligible, 0, series) @ _TO_POWERS
         good = negligible[:, -2].copy()
-        fits = Pieces(starts[good], stops[good], coeffs[good])
-        good[good] = deviations(fits, probes, probed) <= 2 * allowed[good]
+        firsts = probes.searchsorted(starts, "right")
+        ends = np.where(good, probes.searchsorted(stops), firsts)
+        good &= deviations(Pieces(starts, stops, coeffs), firsts, ends, *samples) <= 2 * allowed
         good |= tiny
         done.append(Pieces(starts[good], stops[good], coeffs[good]))
         count += good.sum()
-        starts, cuts, stops = starts[~good], (starts + widths / 2)[~good], stops[~good]
-        starts, stops = np.append(starts, cuts), np.append(cuts, stops)
+        is_far = (abs(series[~good, -2:]).sum(axis=1) > 1e-5 * spans[~good]).all()
+        cuts = starts[~good, None] + widths[~good, None] * (_QUARTERS if is_far else _QUARTERS[::2])
+        cuts[:, -1] = stops[~good]
+        starts, stops = cuts[:, :-1].ravel(), cuts[:, 1:].ravel()
     starts, stops, coeffs = map(np.concatenate, zip(*done, strict=True))
     order = np.argsort(starts)
     return Pieces(starts[order], stops[order], coeffs[order])

@@ -180,23 +180,3 @@ class TimeDependentHamiltonian:
             schedule = self._schedules[k] if key else 1.0
             terms.append((operator, to_pieces(schedule, edges, probes, area, self._names[k])))
         return terms
-
-    def _telling_times(self) -> np.ndarray:
-        """Return 65 even times, and more wherever a coefficient strays from the line between."""
-        times = np.unique(np.linspace(0, self.duration, 65))
-        if not self.duration:
-            return times
-        terms = self._polynomial_terms(1e-6)
-        inner = [a[:, None] + np.outer(b - a, np.arange(1, 16, 2) / 16) for _, (a, b, _) in terms]
-        fine = np.unique(np.append(times, np.concatenate(inner)).clip(0, self.duration))
-        values = self.coefficients(fine) * [norm_bound(op) for op in self.operators]
-        allowed = 0.002 * np.ptp(values, axis=0).sum() + 1e-12 * abs(values).max()
-        while True:  # add the worst time of each interval, as in simplifying a polyline
-            known = values[np.searchsorted(fine, times)]
-            lines = np.transpose([np.interp(fine, times, column) for column in known.T])
-            errors = abs(values - lines).sum(axis=1)
-            bad = np.argsort(-errors)[: np.count_nonzero(errors > allowed)]
-            if not len(bad):
-                return times
-            _, worst = np.unique(np.searchsorted(times, fine[bad]), return_index=True)
-            times = np.union1d(times, fine[bad[worst]])

@@ -9,7 +9,7 @@ from qiskit.quantum_info import SparsePauliOp
 from .. import _checks
 from .._kernels.lanes import WIDTH, aligned_zeros
 from .._kernels.pauli import Tiles
-from .._kernels.taylor import Pieces, advance
+from .._kernels.taylor import Pieces, advance, new_workspace
 from .._progress import progress_bar
 from ..algebra.matrix_free import check_qubits
 from ._generators import Generators, as_jumps, check_mixed, lindblad, schrodinger, split_trace
@@ -117,7 +117,8 @@ def _integrate(
     is_compiled = isinstance(operators, Tiles)
     run = advance if is_compiled else advance.py_func
     max_steps = 1 + 2**19 // (operators.slots.size + 8) if is_compiled else 1
-    problem = operators, np.maximum(norms, 1e-200), Pieces(starts, stops, coeffs), firsts[:-1]
+    pieces = Pieces(starts, stops, coeffs)
+    problem = operators, np.maximum(norms, 1e-200), pieces, new_workspace(pieces, firsts[:-1])
     t, final = 0.0, float(times[-1])
     with progress_bar(100, "Evolving", progress) as bar:
         for i, stop in enumerate(times.tolist()):

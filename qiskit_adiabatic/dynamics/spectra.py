@@ -1,12 +1,11 @@
-"""The instantaneous levels of H(t), their populations and the minimum gap."""
+"""The instantaneous levels of H(t) and their populations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
 
 from .. import _checks
 from .._progress import progress_bar
@@ -81,21 +80,6 @@ class Spectrum:
         return "Spectrum(times={}, levels={})".format(*self.energies.shape)
 
 
-@dataclass(frozen=True)
-class MinimumGap:
-    """The narrowest point of a sweep. Made by :func:`minimum_gap`.
-
-    Attributes:
-        gap: The least distance from the lowest level to level number ``level``.
-        time: When it occurs.
-        level: The upper level, counted from 0 with multiplicity.
-    """
-
-    gap: float
-    time: float
-    level: int
-
-
 def _weights(vectors: np.ndarray, state: np.ndarray) -> np.ndarray:
     """Return the probabilities of orthonormal columns in a state vector or a density matrix."""
     if state.ndim == 1:
@@ -103,7 +87,7 @@ def _weights(vectors: np.ndarray, state: np.ndarray) -> np.ndarray:
     return np.sum(vectors.conj() * (state @ vectors), axis=0).real
 
 
-def _solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]:
+def level_solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]:
     """Return ``levels(time, count)``, which starts each large problem from the last one."""
     check_qubits(hamiltonian.dim)
     dim, last = hamiltonian.dim, None
@@ -123,7 +107,7 @@ def _solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]:
 def ground_state(hamiltonian: TimeDependentHamiltonian) -> np.ndarray:
     """Return the ground state of H(0), which must be unique, with its largest entry positive."""
     try:
-        return _fix_phases(_solver(hamiltonian)(0.0, 1, max_count=1).vectors)[:, 0] + 0j
+        return _fix_phases(level_solver(hamiltonian)(0.0, 1, max_count=1).vectors)[:, 0] + 0j
     except DegeneracyError:
         raise ValueError("H(0) has a degenerate ground state; pass initial_state.") from None
 
@@ -187,7 +171,7 @@ def spectrum(
     times = _checks.real_array(times, "times").flatten()
     if not len(times) or times.min() < 0 or times.max() > duration * (1 + 1e-6):
         raise ValueError(f"times must be one or more times from 0 to {duration:g}.")
-    solve, found, gaps = _solver(hamiltonian), list[Levels](), []
+    solve, found, gaps = level_solver(hamiltonian), list[Levels](), []
     what, remedy = "The number of entries in the eigenvectors", "Use fewer times or levels."
     _checks.within_limit(len(times) * count * dim, MAX_STORED_ENTRIES, what, remedy)
     with progress_bar(len(times), "Spectrum", progress) as bar:
@@ -196,11 +180,11 @@ def spectrum(
             if len(levels.multiplets) == 1:
                 levels = solve(time, len(levels.energies) + 1)
             gaps.append(levels.energies[len(levels.multiplets[0]) % dim] - levels.energies[0])
-            vectors = _fix_phases(levels.vectors)
-            found.append(Levels(levels.energies, vectors, levels.residual, levels.tie))
+            found.append(replace(levels, vectors=levels.vectors.copy()))  # frees the block
             bar.update()
     # Where levels are degenerate, the neighbour that tells them apart chooses their basis.
     anchor = int(np.argmax([sum(m[0] < count for m in at.multiplets) for at in found]))
+    found[anchor] = replace(found[anchor], vectors=_fix_phases(found[anchor].vectors))
     for i in [*range(anchor + 1, len(found)), *range(anchor - 1, -1, -1)]:
         found[i] = _align(found[i], found[i - 1 if i > anchor else i + 1].vectors)
     energies = np.array([at.energies[:count] for at in found])
@@ -211,63 +195,13 @@ def spectrum(
 def _align(levels: Levels, neighbour: np.ndarray) -> Levels:
     """Turn each multiplet's basis as close as possible to the neighbouring time's vectors."""
     vectors = levels.vectors.astype(np.result_type(levels.vectors, neighbour))
+    shared = min(vectors.shape[1], neighbour.shape[1])
+    signs = np.sign(np.vecdot(vectors[:, :shared], neighbour[:, :shared], axis=0))
+    vectors[:, :shared] *= signs + (signs == 0)
     for members in levels.multiplets:
-        overlaps = (
-            vectors[:, members].conj().T @ neighbour[:, members[members < neighbour.shape[1]]]
-        )
-        if overlaps.size:
-            left, _, right = np.linalg.svd(overlaps)
+        if len(members) > 1 and members.start < shared:
+            block = slice(members.start, members.stop)
+            left, _, right = np.linalg.svd(vectors[:, block].conj().T @ neighbour[:, block])
             left[:, : len(right)] = left[:, : len(right)] @ right
-            vectors[:, members] = vectors[:, members] @ left
-    return Levels(levels.energies, vectors, levels.residual, levels.tie)
-
-
-def minimum_gap(
-    hamiltonian: TimeDependentHamiltonian, *, level: int | None = None, progress: bool = True
-) -> MinimumGap:
-    """Return the narrowest gap of a sweep, and when it occurs.
-
-    Levels that end in a degenerate final ground space are no failure, so the gap is measured to
-    the first level that does not. The search looks at 65 even times and inside every pulse, and
-    refines each dip that could be the deepest.
-
-    Args:
-        hamiltonian: H(t).
-        level: The upper level, counted from 0. By default the final ground level's degeneracy.
-        progress: Whether a long run shows a bar.
-
-    >>> found = minimum_gap(TimeDependentHamiltonian.annealing("X", "Z", duration=10))
-    >>> round(found.gap, 6), round(found.time, 6)
-    (1.414214, 5.0)
-    """
-    if not isinstance(hamiltonian, TimeDependentHamiltonian):
-        kind = type(hamiltonian).__name__
-        raise TypeError(f"hamiltonian must be a TimeDependentHamiltonian, got {kind}.")
-    solve, dim = _solver(hamiltonian), hamiltonian.dim
-    if level is None:
-        level = len(solve(hamiltonian.duration, 1).energies) % dim or 1
-    upper = _checks.integer(level, "level", 1, dim - 1)
-    times = hamiltonian._telling_times()
-    with progress_bar(None, "Minimum gap", progress) as bar:
-
-        def gap(time: float) -> float:
-            bar.update()
-            energies = solve(time, upper + 1).energies
-            return float(energies[upper] - energies[0])
-
-        gaps = np.array([gap(time) for time in times])
-        best = gaps.min(), times[gaps.argmin()]
-        for i in np.argsort(gaps):
-            around = slice(max(i - 1, 0), i + 2)
-            # A crossing between two samples lies no deeper than the steeper side can reach.
-            slopes = abs(np.diff(gaps[around])) / np.diff(times[around])
-            reach = 2 * slopes.max(initial=0) * np.diff(times[around]).max(initial=0)
-            if gaps[i] == gaps[around].min() and gaps[i] - reach < best[0] - 1e-9 * gaps.max():
-                dip = minimize_scalar(  # the square is a parabola at a narrow crossing too
-                    lambda shift, origin: gap(origin + shift) ** 2,
-                    bounds=times[around][[0, -1]] - times[i],
-                    args=(times[i],),
-                    options={"xatol": 1e-7 * np.ptp(times[around])},
-                )
-                best = min(best, (np.sqrt(dip.fun), times[i] + dip.x))
-    return MinimumGap(float(best[0]), float(best[1]), upper)
+            vectors[:, block] = vectors[:, block] @ left
+    return replace(levels, vectors=vectors)

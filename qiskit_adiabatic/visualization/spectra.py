@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dynamics.spectra import MinimumGap, Spectrum
+from ..dynamics import MinimumGap, Spectrum
 from ._axes import axes
 
 
