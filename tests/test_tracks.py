@@ -20,6 +20,7 @@ from qiskit.quantum_info import (
     Statevector,
     random_density_matrix,
     random_hermitian,
+    random_statevector,
 )
 from scipy.linalg import expm
 
@@ -35,6 +36,7 @@ from qiskit_adiabatic import (
     evolve,
     required_g,
 )
+from qiskit_adiabatic.dynamics._matrix_free import pays
 from tests.published import circle_data, circle_track, interval_track
 
 TIMINGS = [ConstantSpeed(3), SmoothRamp(3), Counterdiabatic(0.1)]
@@ -92,6 +94,25 @@ def test_a_mixed_start_is_the_mixture_of_its_pure_starts(timing):
     pure = [evolve(track, timing, initial_state=row).final_state.data for row in np.eye(32)]
     mixed = evolve(track, timing, initial_state=DensityMatrix(np.diag(weights))).final_state
     close(mixed.data, np.einsum("n,ni,nj->ij", weights, pure, np.conj(pure)), 1e-9)
+
+
+@pytest.mark.parametrize("timing", TIMINGS, ids=repr)
+def test_pauli_strings_agree_with_their_matrices(timing):
+    """Wide tracks of Pauli rotations take a path of their own, which matrices do not."""
+    rng = np.random.default_rng(0)
+    labels = ["Y", "X", "ZZ", "YY", "XZY", "YYY", "Z", "II", "XX", "YZ", "X", "ZZ"]
+    axes = [SparsePauliOp(label, rng.normal()) for label in labels]
+    rest = [(rng.normal(size=11), rng.permutation(6)[: len(label)]) for label in labels]
+    hamiltonian = np.diag(rng.uniform(0, 3, 64))
+    free, dense = (
+        Track(hamiltonian, [(convert(axis), *more) for axis, more in zip(axes, rest, strict=True)])
+        for convert in (SparsePauliOp, SparsePauliOp.to_matrix)
+    )
+    assert pays(free, timing.durations(free))
+    for state in None, random_statevector(64, seed=0):
+        ours, expected = (evolve(track, timing, initial_state=state) for track in (free, dense))
+        close(ours.states, expected.states, 1e-8)
+        close(ours.fidelity, expected.fidelity, 1e-8)
 
 
 @given(st.integers(2, 9), st.integers(1, 20), st.integers(0, 1000))

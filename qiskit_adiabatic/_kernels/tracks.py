@@ -84,6 +84,12 @@ def qubit_tracks(
 
 
 @inline
+def chebyshev_terms(radius: float) -> int:
+    """Return how many Chebyshev terms give ``exp(i radius x)`` to rounding on [-1, 1]."""
+    return int(radius + 10.5 * radius ** (1 / 3)) + 4
+
+
+@inline
 def _exponentiate(
     levels: np.ndarray, axis: np.ndarray, tau: float, phi: float, radius: float, work: np.ndarray
 ) -> None:
@@ -97,7 +103,7 @@ def _exponentiate(
     near, far = 2 * blocks, 4 * blocks
     flat = work.reshape(-1)
     bessel, above, total = 1.0, 0.0, 0.0
-    for k in range(int(radius + 10.5 * radius ** (1 / 3)) + 4, -1, -1):
+    for k in range(chebyshev_terms(radius), -1, -1):
         double = 2.0 if k else 1.0
         scale, weight = double / radius, double * bessel
         for b in range(blocks):

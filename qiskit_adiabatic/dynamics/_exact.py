@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from .._progress import progress_bar
+from ._matrix_free import follow_paulis, pays
 from ._propagators import WHOLE, dagger, product, qubit_tracks, shaped, turn
 from ._states import ground_size
 from .timings import Timing
@@ -57,7 +58,15 @@ def follow(
         record(np.s_[:, 0], product(basis, frames), product(amplitudes, start))
         return states, fidelities
 
-    size = max(1, _ENTRIES // max(track.dim**2, 1 if timing._profile.is_constant else 256))
+    if columns.shape[1] == times.shape[1] == 1 and pays(track, durations):
+        ends = follow_paulis(track, timing, durations, columns[:, 0], tolerance, progress)
+        states[:, 0, :, 0], fidelities[:, 0] = ends
+        return states, fidelities
+
+    # Along a ramp, each point in time has a table of steps about as long as the phase.
+    tabled = times.shape[1] > 1 and not timing._profile.is_constant
+    steps = tabled * int(durations.max(initial=0) * np.ptp(energies))
+    size = max(1, _ENTRIES // max(track.dim**2, steps))
     with progress_bar(durations.size, "Rotations", progress) as bar:
         for first in range(0, len(times), size):
             rows = np.arange(first, min(first + size, len(times)))
@@ -95,6 +104,7 @@ def _advance(
     angles: np.ndarray,
     durations: np.ndarray,
     amplitudes: np.ndarray,
+    *,
     reach: np.ndarray = WHOLE,
 ) -> np.ndarray:
     """Return the amplitudes after the fraction ``reach`` of one rotation's time."""

@@ -21,6 +21,7 @@ from ._profile import Profile
 
 MAX_DIM, MAX_STEPS = 2**10, 2**22
 WHOLE = np.ones(1)
+_terms = kernels.chebyshev_terms.py_func
 
 
 def as_tolerance(tolerance: float) -> float:
@@ -56,15 +57,20 @@ def shaped(
     """
     if profile.is_constant:
         return run(reach[:, None])
-    steps, coarse = 4 + math.ceil(phase / 3), None
+    steps, coarse, guess = 4 + math.ceil(phase / 3), None, None
+    norm = partial(np.linalg.norm, axis=(-2, -1), keepdims=True)
     while True:
         remedy = "Shorten the run, loosen the tolerance, or use a constant shape."
         _checks.within_limit(steps, MAX_STEPS, "The number of time steps", remedy)
         fine = run(profile.shares(steps, reach))
-        if coarse is not None:  # the finer result is about 15 times closer than the coarser
-            change = np.linalg.norm(fine - coarse, axis=(-2, -1)).max()
+        if coarse is not None:
+            better = fine + (fine - coarse) / 15  # Richardson's step, from order 4 to order 6
+            change = min(
+                norm(fine - coarse).max(), np.inf if guess is None else norm(better - guess).max()
+            )
             if change < 4 * tolerance + 1e-15 * steps:
-                return fine
+                return better * (norm(fine) / (norm(better) + 1e-300))
+            guess = better
         steps, coarse = 2 * steps, fine
 
 
@@ -143,11 +149,6 @@ def turn(
     task = partial(kernels.dense_steps, levels, np.ascontiguousarray(axes), norm, *arrays, states)
     spread(task, size * columns, size * series)
     return np.exp(-1j * centre * durations)[:, None, None] * states.swapaxes(1, 2)
-
-
-def _terms(radius: float) -> int:
-    """Return how many Chebyshev terms give ``exp(i radius x)`` to rounding on [-1, 1]."""
-    return int(radius + 10.5 * radius ** (1 / 3)) + 4
 
 
 def _by_diagonalising(

@@ -75,8 +75,7 @@ def finite_time_circuit(
     check_stored(steps * dim**2, "Lower num_steps.")
     circuit = _preparation(starting_state(initial_state, *system.hamiltonian.eigh), initial_state)
     times = durations.sum(0)[:, None] * np.linspace(0, 1, steps + 1)[1:]
-    tolerance = accuracy / (10 * len(durations) + 1)
-    totals = follow(system, timing, durations, np.eye(dim), times, tolerance, True)[0][0]
+    totals = follow(system, timing, durations, np.eye(dim), times, 1e-10, True)[0][0]
     for before, after in zip([np.eye(dim), *totals], totals, strict=False):
         matrix = np.eye(2**system.num_qubits, dtype=complex)
         matrix[:dim, :dim] = after @ before.conj().T

@@ -54,6 +54,7 @@ class Reading:
     ) -> np.ndarray:
         """Return independent readings, of shape ``(shots,)`` or ``(samples, shots)``."""
         shape = (*self.density.shape[:-1], _checks.integer(shots, "shots"))
+        check_stored(math.prod(shape), "Lower shots.")
         levels = np.random.default_rng(seed).random(shape).reshape(-1, shape[-1])
         upper_edges = self.positions + (self.positions[1] - self.positions[0]) / 2
         totals = np.atleast_2d(self.density).cumsum(axis=1)

@@ -54,7 +54,7 @@ def plot_track(track: Track, timing: Timing | None = None, *, ax: Any = None) ->
 
 
 def plot_fidelity(result: Evolution, *, label: str | None = None, ax: Any = None) -> Any:
-    """Draw the ground-state fidelity against time, with a line for each track of a batch.
+    """Draw the ground-state fidelity against time, for each track; a dot marks the end.
 
     Args:
         result: From ``evolve`` with ``num_points``.
@@ -65,8 +65,9 @@ def plot_fidelity(result: Evolution, *, label: str | None = None, ax: Any = None
         raise ValueError("result holds only the final time; pass num_points to evolve.")
     ax = axes(ax)
     times, values = np.atleast_2d(result.times, result.fidelities)
-    (line,) = ax.plot(times[0], values[0], linewidth=1)
-    ax.plot(times[1:].T, values[1:].T, linewidth=1, color=line.get_color())
+    style = {"linewidth": 1, "marker": "o", "markersize": 4, "markevery": [-1]}
+    (line,) = ax.plot(times[0], values[0], **style)
+    ax.plot(times[1:].T, values[1:].T, color=line.get_color(), **style)
     ax.set(xlabel="time", ylabel="ground-state fidelity")
     ax.ticklabel_format(axis="y", useOffset=False)
     if label is not None:
