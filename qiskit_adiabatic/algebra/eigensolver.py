@@ -117,7 +117,7 @@ def _check_block(size: int, dim: int) -> None:
 
 def _check_multiplet(count: int, most: int) -> None:
     if count > most:
-        raise DegeneracyError(f"Too many levels are degenerate, or nearly so: over {most}.")
+        raise DegeneracyError(f"Finding whole degenerate multiplets takes over {most} levels.")
 
 
 def _iterate(
@@ -144,7 +144,7 @@ def _iterate(
             if size > len(block):
                 if _prefers_dense(operator.hermitian, size):
                     return None
-                _check_multiplet(size // 4 - MAX_MULTIPLET, count)
+                _check_multiplet(size // 2, count + MAX_MULTIPLET)
                 _check_block(size, operator.dim)
                 kept, block = block, operator.zeros(size)
                 block[: len(kept)] = kept.real if operator.dtype == float else kept

@@ -1,5 +1,6 @@
 """Apply a Hermitian operator to vectors, without a matrix if it is a Pauli sum."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import islice
@@ -43,12 +44,18 @@ def to_strings(data: Any) -> pauli.Strings:
     return pauli.Strings(flips[groups], z, coeffs[groups, z])
 
 
-def as_product(apply: Callable[[np.ndarray], np.ndarray], dtype: Any = complex) -> Product:
-    """Wrap a function of vectors for :func:`pauli.multiply`, which passes them as floats."""
+def as_product(apply: Callable[[Any], np.ndarray], dtype: Any, shape: tuple[int, ...]) -> Product:
+    """Wrap a function of arrays for :func:`pauli.multiply`, which passes them as padded floats."""
+    size = math.prod(shape)
 
     def product(v: np.ndarray, out: np.ndarray, weights: tuple[float, float, float]) -> None:
         scale, shift, keep = weights
-        out[:] = scale * apply(v.view(dtype)).view(float) + shift * v + keep * out
+        image = apply(v.view(dtype)[:size].reshape(shape)).ravel().view(float)
+        if keep != 1:
+            out *= keep
+        out[: len(image)] += image if scale == 1 else scale * image
+        if shift:
+            out += shift * v
 
     return product
 
@@ -86,7 +93,7 @@ class MatrixFree:
             matrix = hermitian.data if sparse.issparse(hermitian.data) else hermitian.matrix
             matrix = matrix if abs(matrix.imag).max() else matrix.real.copy()
             self.dtype = matrix.dtype
-            self._product = as_product(matrix.dot, self.dtype)
+            self._product = as_product(matrix.dot, self.dtype, (self.dim,))
             self.seconds = 1e-9 * matrix.size
 
     def zeros(self, count: int) -> np.ndarray:

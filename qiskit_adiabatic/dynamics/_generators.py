@@ -5,7 +5,9 @@ density matrix, ``A_k = [H_k, .]``, and one more A, with coefficient 1, is i tim
 Both are Pauli sums for one kernel, unless the matrices are so full that NumPy is faster.
 """
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from ..algebra import Hermitian
 from ..algebra.matrix_free import MatrixFree, as_product, check_qubits, threaded_product, to_strings
 
 MAX_MIXED_QUBITS = 10
-_MAX_TILED_DIM = 128  # of a matrix that acts on state vectors
+_MAX_TILED_DIM = 64  # of a matrix that acts on state vectors
 _MAX_STRINGS = 2**18  # in a Lindblad generator
 _MIN_THREADED = 2**18  # floats in a vector
 
@@ -92,13 +94,8 @@ def _tiled(sums: Sequence[Strings], side: int, entries: int) -> Generators:
 
 
 def _untiled(functions: Sequence[Any], shape: tuple[int, ...]) -> Generators:
-    entries = int(np.prod(shape))
-
-    def padded(function: Any) -> Any:
-        tail = np.zeros(_floats(entries) // 2 - entries)
-        return as_product(lambda v: np.append(function(v[:entries].reshape(shape)), tail))
-
-    return Generators([padded(function) for function in functions], shape[0], _floats(entries))
+    products = [as_product(function, complex, shape) for function in functions]
+    return Generators(products, shape[0], _floats(math.prod(shape)))
 
 
 def schrodinger(operators: Sequence[Hermitian]) -> Generators:
@@ -132,17 +129,21 @@ def lindblad(operators: Sequence[Hermitian], jumps: Sequence[Any]) -> Generators
 
 
 def _matrix_lindblad(operators: Sequence[Any], jumps: Sequence[Any]) -> list[Any]:
+    """Return the generators as ``M - M†``, which on a Hermitian rho takes half the products."""
+
     def compact(data: Any) -> Any:
         matrix = sparse.csr_array(data.to_matrix(True) if isinstance(data, SparsePauliOp) else data)
         return matrix if matrix.nnz < 0.05 * matrix.shape[0] ** 2 else matrix.toarray()
 
-    def on_both_sides(a: Any) -> Any:
-        adjoint = a.conj().T
-        return lambda rho: a @ rho - rho @ adjoint
+    def generator(left: Any, sandwiches: Sequence[Any], rho: np.ndarray) -> np.ndarray:
+        half = left @ rho
+        for jump in sandwiches:
+            half += jump @ (0.5j * (jump @ rho).conj().T)
+        half -= half.conj().T
+        return half
 
-    functions = [on_both_sides(compact(data)) for data in operators]
-    if jumps:
-        pairs = [(jump, jump.conj().T) for jump in map(compact, jumps)]
-        decay = on_both_sides(-0.5j * sum(adjoint @ jump for jump, adjoint in pairs))
-        functions.append(lambda rho: decay(rho) + 1j * sum(a @ rho @ b for a, b in pairs))
+    functions = [partial(generator, compact(data), []) for data in operators]
+    if jumps := [compact(jump) for jump in jumps]:
+        decay = compact(-0.5j * sum(jump.conj().T @ jump for jump in jumps))
+        functions.append(partial(generator, decay, jumps))
     return functions
