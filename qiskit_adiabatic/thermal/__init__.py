@@ -1,7 +1,26 @@
 """Thermal density matrices, after "Inferring the quantum density matrix with machine learning"."""
 
+from .bases import FourierBasis, HermiteBasis
+from .flows import TanhFlow
+from .gibbs import gibbs_state, relative_entropy
+from .lattice import LatticeFit, fit_lattice_gap
 from .particle import Particle
+from .paths import Paths
+from .qml import fit_qml
+from .sampler import sample_paths
+from .state import ThermalState
 
 __all__ = [
+    "LatticeFit",
+    "FourierBasis",
+    "HermiteBasis",
     "Particle",
+    "TanhFlow",
+    "ThermalState",
+    "gibbs_state",
+    "relative_entropy",
+    "Paths",
+    "fit_lattice_gap",
+    "fit_qml",
+    "sample_paths",
 ]

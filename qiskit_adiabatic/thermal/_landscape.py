@@ -22,6 +22,15 @@ def mesh(axes: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1)
 
 
+def principal_axes(cloud: np.ndarray) -> np.ndarray:
+    """Return a cloud's principal axes as rows. Slight correlations do not turn them."""
+    spread = np.atleast_2d(np.cov(cloud.T, bias=True))
+    spread[spread**2 < 1e-3 * np.outer(spread.diagonal(), spread.diagonal())] = 0
+    axes = np.linalg.eigh(spread)[1].T
+    axes = axes[np.argsort(abs(axes).argmax(axis=1), kind="stable")]
+    return axes * np.where(axes.diagonal() < 0, -1, 1)[:, None]
+
+
 def _cube(dim: int, reach: int) -> np.ndarray:
     return np.array(list(itertools.product(range(-reach, reach + 1), repeat=dim)), dtype=float)
 
@@ -147,9 +156,7 @@ class Landscape:
                 half = half * np.where(leaks, 2.5, 1.25)
                 continue
             cloud = np.concatenate([points[inside], wells])
-            spread = np.atleast_2d(np.cov(cloud.T, bias=True))
-            spread[spread**2 < 1e-3 * np.outer(spread.diagonal(), spread.diagonal())] = 0
-            turned = np.linalg.eigh(spread)[1].T
+            turned = principal_axes(cloud)
             along = cloud @ turned.T
             tight = 0.55 * np.ptp(along, axis=0) + abs(turned @ axes.T) @ half * spacing
             if tight.prod() > 0.6 * half.prod():

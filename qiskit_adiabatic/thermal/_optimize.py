@@ -1,0 +1,87 @@
+"""The two optimisers that variational inference and maximum likelihood share."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from scipy.special import log_softmax
+
+from .._progress import progress_bar
+from .family import FlowedBasis
+
+Objective = Callable[[FlowedBasis], tuple[float, np.ndarray]]
+Gradients = Callable[..., tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+
+def optimize_flow(
+    space: FlowedBasis, objective: Objective, *, max_steps: int = 1000, tolerance: float = 1e-14
+) -> FlowedBasis:
+    """Return the basis that minimises a loss of order one, given with its gradient."""
+    if not len(space.parameters):
+        return space
+    best = np.inf, space
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal best
+        trial = space.with_parameters(parameters)
+        value, gradient = objective(trial)
+        if value < best[0]:
+            best = value, trial
+        return value, gradient
+
+    options = {"maxiter": max_steps, "ftol": tolerance}
+    bounds = Bounds(*space.flow.bounds())
+    minimize(loss, space.parameters, jac=True, method="SLSQP", bounds=bounds, options=options)
+    return best[1]
+
+
+def adam(
+    gradients: Gradients,
+    space: FlowedBasis | None,
+    vectors: np.ndarray,
+    *,
+    superposition: bool,
+    c_perp: float,
+    learning_rate: float,
+    num_steps: int,
+    progress: bool,
+) -> tuple[FlowedBasis | None, np.ndarray, np.ndarray]:
+    """Run the paper's descent on coefficients, softmax weights and the flow together.
+
+    The columns of ``vectors`` are normalised after each step, and the penalty of Eq. 25 keeps
+    them apart. The rate falls to zero over the last fifth of the steps, to end Adam's jitter.
+
+    Args:
+        gradients: Maps ``(space, vectors, log_p)`` to the loss's gradients by ``vectors``, by
+            ``log_p`` and by ``space.parameters``, without the penalty or any constraint.
+
+    Returns:
+        The basis, the coefficients made exactly orthonormal, and the log-weights.
+    """
+    vectors = np.array(vectors, order="C")
+    size, count = vectors.view(float).size, vectors.shape[1]
+    start = space.parameters if space else []
+    flat = np.concatenate([vectors.view(float).ravel(), -np.arange(count) / count, start])
+    vectors = flat[:size].view(vectors.dtype).reshape(vectors.shape)
+    logits, parameters = flat[size : size + count], flat[size + count :]
+    mean, square, eye = np.zeros_like(flat), np.zeros_like(flat), np.eye(count)
+    with progress_bar(num_steps, "Adam", progress) as bar:
+        for step in range(1, num_steps + 1):
+            log_p = logits - np.logaddexp.reduce(logits)
+            by_vectors, by_log_p, by_flow = gradients(space, vectors, log_p)
+            by_vectors = by_vectors + vectors @ (2 * c_perp * (vectors.conj().T @ vectors - eye))
+            by_vectors -= vectors * np.vecdot(vectors, by_vectors, axis=0).real
+            by_vectors *= superposition
+            by_logits = by_log_p - np.exp(log_p) * by_log_p.sum()
+            gradient = np.concatenate([by_vectors.ravel().view(float), by_logits, by_flow])
+            mean += 0.1 * (gradient - mean)
+            square += 0.001 * (gradient * gradient - square)
+            rate = learning_rate * min(1, 5 * (1 - step / (num_steps + 1))) ** 2
+            rate *= (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+            flat -= rate * mean / (np.sqrt(square) + 1e-8)
+            vectors /= np.sqrt(np.vecdot(vectors, vectors, axis=0).real)
+            if space and len(parameters):
+                space = space.with_parameters(parameters.clip(*space.flow.bounds(), out=parameters))
+            bar.update()
+    left, _, right = np.linalg.svd(vectors, full_matrices=False)
+    return space, left @ right, log_softmax(logits)
