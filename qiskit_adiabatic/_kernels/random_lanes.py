@@ -1,0 +1,73 @@
+"""What Monte Carlo needs of :mod:`.lanes`: random numbers, choices and table look-ups."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from . import inline
+from .lanes import _LANES, _VECTOR, WIDTH, Lanes, _address, _typed, _widen, sincos, splat, sqrt
+
+_BITS = ir.VectorType(ir.IntType(64), WIDTH)
+
+
+@_typed(_LANES)
+def if_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``if_below(test, a, b)``: ``a`` in the lanes where ``test`` is negative, otherwise ``b``."""
+    test, a, b = (_widen(context, builder, *x) for x in zip(args, signature.args, strict=True))
+    return builder.select(builder.fcmp_ordered("<", test, _VECTOR(0.0)), a, b)
+
+
+@_typed(_LANES)
+def gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``gather(array, places, shift)``: ``array.flat[places + shift]``, not bounds-checked."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    data = builder.gep(data, [context.cast(builder, args[2], signature.args[2], types.intp)])
+    places, result = builder.fptosi(args[1], _BITS), _VECTOR(None)
+    for lane in map(ir.IntType(32), range(WIDTH)):
+        value = builder.load(builder.gep(data, [builder.extract_element(places, lane)]))
+        result = builder.insert_element(result, value, lane)
+    return result
+
+
+@_typed(_LANES)
+def uniform(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``uniform(states, row)``: numbers in (0, 1) from a row of uint64 SplitMix64 states."""
+    address = builder.bitcast(_address(context, builder, signature, args), _BITS.as_pointer())
+    bits = builder.add(builder.load(address, align=8), _BITS(0x9E3779B97F4A7C15))
+    builder.store(bits, address, align=8)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        bits = builder.mul(builder.xor(bits, builder.lshr(bits, _BITS(shift))), _BITS(factor))
+    one_to_two = builder.or_(builder.lshr(bits, _BITS(12)), _BITS(1023 << 52 | 1))
+    return builder.fsub(builder.bitcast(one_to_two, _VECTOR), _VECTOR(1.0))
+
+
+@_typed(types.UniTuple(_LANES, 2))
+def _split(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``_split(x)``: m and e such that x = m 2ᵉ, with m between √½ and √2."""
+    bits = builder.bitcast(args[0], _BITS)
+    power = builder.ashr(builder.sub(bits, _BITS(0x3FE6A09E667F3BCD)), _BITS(52))
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, _BITS(52))), _VECTOR)
+    pair = mantissa, builder.sitofp(power, _VECTOR)
+    return context.make_tuple(builder, signature.return_type, pair)
+
+
+@inline
+def exponential(states: np.ndarray) -> Lanes:
+    """Return exponential variates, −log u, by the series of 2 artanh((m − 1)/(m + 1))."""
+    mantissa, power = _split(uniform(states, 0))
+    ratio = (1.0 - mantissa) / (1.0 + mantissa)
+    series = splat(0.0)
+    for k in range(17, 0, -2):
+        series = series * (ratio * ratio) + 2 / k
+    return ratio * series - power * math.log(2)
+
+
+@inline
+def normals(states: np.ndarray) -> tuple[Lanes, Lanes]:
+    """Return two sets of standard normal variates, by Box and Muller's method."""
+    radius = sqrt(2.0 * exponential(states))
+    sine, cosine = sincos(2 * math.pi * uniform(states, 0))
+    return radius * sine, radius * cosine
