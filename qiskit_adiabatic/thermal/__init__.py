@@ -7,6 +7,7 @@ from .lattice import LatticeFit, fit_lattice_gap
 from .particle import Particle
 from .paths import Paths
 from .qml import fit_qml
+from .qvi import fit_qvi
 from .sampler import sample_paths
 from .state import ThermalState
 
@@ -17,6 +18,7 @@ __all__ = [
     "Particle",
     "TanhFlow",
     "ThermalState",
+    "fit_qvi",
     "gibbs_state",
     "relative_entropy",
     "Paths",

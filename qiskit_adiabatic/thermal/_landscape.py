@@ -100,7 +100,8 @@ class Landscape:
         self.rim = float(values[:, -1].min() - self.floor)
         radii = np.geomspace(1e-18, _FARTHEST, 360)
         steps = radii[:, None, None] * np.stack([np.eye(dim), -np.eye(dim)])[:, None]
-        rises = particle._probe(self.wells[:, None, None, None] + steps).mean(axis=1)
+        sides = particle._probe(self.wells[:, None, None, None] + steps)
+        rises = np.where(np.isinf(sides), sides[:, ::-1], sides).mean(axis=1)  # beside a hard wall
         walled = (rises - depths[:, None, None]) * radii[:, None] ** 2 >= particle.kinetic_scale
         walled[:, -1] = True
         self.lengths = radii[walled.argmax(axis=1)]

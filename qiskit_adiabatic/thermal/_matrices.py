@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from ._landscape import mesh
-from .bases import Basis
+from .bases import Basis, FourierBasis
 from .family import FlowedBasis
 
 Field = Callable[[np.ndarray], np.ndarray]  # points (..., dim) to values (...)
@@ -154,3 +154,15 @@ def overlap_matrix(space: FlowedBasis, other: FlowedBasis) -> np.ndarray:
     x, volumes = space.flow.to_x(z), weights.prod(axis=1) / abs(np.linalg.det(space.flow.linear))
     parts = np.array_split(np.arange(len(x)), 1 + len(x) // 2048)
     return sum(space.values(x[i]).T * volumes[i] @ other.values(x[i]) for i in parts)
+
+
+def wall_weights(space: FlowedBasis, vectors: np.ndarray) -> np.ndarray:
+    """Return each state's weight in the outermost fiftieth of a Fourier box, if there is one."""
+    weights = np.zeros(vectors.shape[1])
+    for axis in np.flatnonzero([kind is FourierBasis for kind in space.kinds]):
+        tensor = np.zeros((*space.sizes, len(weights)))
+        tensor[tuple(space.indices.T)] = vectors
+        u = np.concatenate([0.005 * _NODES - 0.495, 0.005 * _NODES + 0.495])
+        band = _rule(FourierBasis, space.sizes[axis], u, np.tile(0.005 * _WEIGHTS, 2)).values
+        weights += (np.tensordot(band, tensor, (0, axis)) ** 2).sum(axis=tuple(range(space.dim)))
+    return weights

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import log_softmax
 
+from .._adam import Adam
 from .._progress import progress_bar
 from .family import FlowedBasis
 
@@ -64,21 +65,16 @@ def adam(
     flat = np.concatenate([vectors.view(float).ravel(), -np.arange(count) / count, start])
     vectors = flat[:size].view(vectors.dtype).reshape(vectors.shape)
     logits, parameters = flat[size : size + count], flat[size + count :]
-    mean, square, eye = np.zeros_like(flat), np.zeros_like(flat), np.eye(count)
+    optimizer, eye = Adam(flat, learning_rate, num_steps, cooling=0.2), np.eye(count)
     with progress_bar(num_steps, "Adam", progress) as bar:
-        for step in range(1, num_steps + 1):
+        for _ in range(num_steps):
             log_p = logits - np.logaddexp.reduce(logits)
             by_vectors, by_log_p, by_flow = gradients(space, vectors, log_p)
             by_vectors = by_vectors + vectors @ (2 * c_perp * (vectors.conj().T @ vectors - eye))
             by_vectors -= vectors * np.vecdot(vectors, by_vectors, axis=0).real
             by_vectors *= superposition
             by_logits = by_log_p - np.exp(log_p) * by_log_p.sum()
-            gradient = np.concatenate([by_vectors.ravel().view(float), by_logits, by_flow])
-            mean += 0.1 * (gradient - mean)
-            square += 0.001 * (gradient * gradient - square)
-            rate = learning_rate * min(1, 5 * (1 - step / (num_steps + 1))) ** 2
-            rate *= (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-            flat -= rate * mean / (np.sqrt(square) + 1e-8)
+            optimizer.step(np.concatenate([by_vectors.ravel().view(float), by_logits, by_flow]))
             vectors /= np.sqrt(np.vecdot(vectors, vectors, axis=0).real)
             if space and len(parameters):
                 space = space.with_parameters(parameters.clip(*space.flow.bounds(), out=parameters))

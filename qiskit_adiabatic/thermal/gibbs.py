@@ -22,6 +22,12 @@ def log_boltzmann(levels: np.ndarray, temperature: float, resolution: float = 0.
     return exponents - np.logaddexp.reduce(exponents)
 
 
+def needed_rank(log_p: np.ndarray, tolerance: float) -> int:
+    """Return how many of the descending weights leave less than ``tolerance``, in whole ties."""
+    count = np.count_nonzero(np.cumsum(np.exp(log_p[::-1])) > tolerance)
+    return int(np.count_nonzero(log_p >= log_p[count - 1] - 1e-3))
+
+
 def _eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Diagonalise, one symmetry sector at a time. The levels come in no order."""
     dim, half = len(matrix), len(matrix) // 2

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
+from qiskit.quantum_info import Operator, Pauli, SparsePauliOp
 
 from .. import _checks
 from ._landscape import Landscape
@@ -35,7 +36,7 @@ class Particle:
     hbar: float = 1.0
 
     def __post_init__(self) -> None:
-        if not callable(self.potential):
+        if not is_function(self.potential):
             raise TypeError(f"potential must be a function of position, got {self.potential!r}.")
         object.__setattr__(self, "dim", _checks.integer(self.dim, "dim", 1, 3))
         object.__setattr__(self, "mass", _checks.positive(self.mass, "mass"))
@@ -61,6 +62,11 @@ class Particle:
     def _probe(self, points: np.ndarray) -> np.ndarray:
         """Return V during a search, which goes so far out that NaN may only mean overflow."""
         return np.fmin(evaluate(self.potential, points, "potential"), np.inf)
+
+
+def is_function(value: Any) -> TypeGuard[Callable[..., Any]]:
+    """Tell a function from an operator, which Qiskit also makes callable."""
+    return callable(value) and not isinstance(value, Operator | Pauli | SparsePauliOp)
 
 
 def as_points(x: ArrayLike, dim: int, name: str = "x") -> np.ndarray:

@@ -16,7 +16,7 @@ from ..algebra.operators import check_dense
 from . import _observables
 from ._landscape import mesh
 from .family import FlowedBasis
-from .particle import as_points
+from .particle import as_points, is_function
 
 _MAX_AMPLITUDES = 2**27
 
@@ -131,7 +131,7 @@ class ThermalState:
             raise TypeError("Give either observable or momentum.")
         if momentum is not None:
             return _observables.of_momentum(self._space(), self._root(), momentum, self.hbar)
-        if callable(observable):
+        if is_function(observable):
             return _observables.of_position(self._space(), self._root(), observable)
         operator = as_hermitian(observable, "observable")
         root = self._root(max(operator.num_qubits // self.basis.dim, 1) if self.basis else None)

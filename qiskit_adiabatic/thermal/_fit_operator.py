@@ -1,0 +1,96 @@
+"""Variational inference for an operator: its lowest levels, and the weight of the rest."""
+
+import numpy as np
+
+from ..algebra import Hermitian
+from ..algebra.eigensolver import Levels, lowest_levels
+from ..algebra.matrix_free import MatrixFree
+from ..algebra.operators import MAX_DENSE_DIM
+from .gibbs import diagonalize, log_boltzmann, resolution
+from .state import ThermalState
+
+TOLERANCE = 1e-7
+_DENSE_DIM = 1024  # up to here every level costs less than a search for the low ones
+_MAX_RANK, _MAX_AMPLITUDES = 512, 2**26
+
+
+def _rest(operator: MatrixFree, temperature: float, found: Levels | None) -> tuple[np.ndarray, ...]:
+    """Estimate the levels outside those found, by Lanczos quadrature from random vectors.
+
+    Returns:
+        Ascending energies, and how many levels each stands for.
+    """
+    low, high = operator.bounds
+    # A polynomial of this degree matches exp(−H/T) to a small part of one level's weight.
+    steps = 12 + np.sqrt(6 * (high - low) / max(temperature, 1e-3 * (high - low)))
+    rng, samples = np.random.default_rng(0), []
+    for _ in range(int(np.clip(2**21 // operator.dim, 4, 24))):
+        vector = rng.integers(2, size=operator.dim) * 2.0 - 1
+        if found:
+            vector = vector - found.vectors @ (vector @ found.vectors).conj()
+        samples.append(operator.quadrature(vector, int(steps)))
+    energies, counts = np.concatenate(samples, axis=1)
+    if found:
+        energies = np.maximum(energies, found.energies[-1] + 2 * found.tie)
+    order = np.argsort(energies)
+    return energies[order], counts[order] / len(samples) + 1e-300
+
+
+def _low_rank(
+    hermitian: Hermitian, temperature: float, num_states: int | None, tolerance: float, show: bool
+) -> ThermalState | None:
+    """Grow the rank until little weight is missing. Return None if all levels would cost less."""
+    operator, found, dim = MatrixFree(hermitian), None, hermitian.dim
+    limit = dim // 40 if dim <= MAX_DENSE_DIM else min(_MAX_RANK, _MAX_AMPLITUDES // dim)
+    count, known = num_states or int(not temperature), np.zeros(0)
+    if dim <= MAX_DENSE_DIM and count > limit:
+        return None
+    while True:
+        if count:  # otherwise the first pass only estimates the rank
+            found = lowest_levels(operator, count, start=found and found.vectors, progress=show)
+            known = found.energies
+        energies, counts = _rest(operator, temperature, found) if temperature else (known[:0],) * 2
+        log_p = log_boltzmann(np.append(known, energies), temperature, found.tie if found else 0)
+        weights = np.exp(log_p) * np.append(np.ones(len(known)), counts)
+        tails = np.append(np.cumsum(weights[::-1])[::-1] / weights.sum(), 0)
+        kept = num_states or len(known)
+        if found and (num_states or tails[kept] <= tolerance):
+            return ThermalState(
+                temperature=temperature,
+                levels=known[:kept],
+                log_probabilities=log_boltzmann(known[:kept], temperature, found.tie),
+                vectors=found.vectors[:, :kept],
+                method="matrix-free",
+                missing_weight=float(tails[kept]),
+                level_errors=np.full(kept, found.residual),
+            )
+        needed = len(known) + round(counts[tails[len(known) : -1] > tolerance].sum())
+        if needed > limit or len(known) >= limit:
+            if dim <= MAX_DENSE_DIM:
+                return None
+            raise ValueError(
+                f"temperature={temperature:g} is too high for a state of low rank: about "
+                f"{needed:,} levels would leave a weight of {tolerance:g}, and the limit at this "
+                f"size is {limit}. Lower the temperature, raise tolerance, or fix num_states."
+            )
+        count = min(int(1.15 * needed) + 2, limit)
+
+
+def fit_operator(
+    operator: Hermitian, temperature: float, num_states: int | None, tolerance: float, show: bool
+) -> ThermalState:
+    """Return the state of least free energy, which is made of the lowest eigenvectors."""
+    is_large = operator.dim > _DENSE_DIM and not isinstance(operator.data, np.ndarray)
+    if is_large and (state := _low_rank(operator, temperature, num_states, tolerance, show)):
+        return state
+    levels, vectors = diagonalize(operator)
+    count, tie = num_states or operator.dim, resolution(levels)
+    return ThermalState(
+        temperature=temperature,
+        levels=levels[:count],
+        log_probabilities=log_boltzmann(levels[:count], temperature, tie),
+        vectors=np.ascontiguousarray(vectors[:, :count]),
+        method="dense",
+        missing_weight=float(np.exp(log_boltzmann(levels, temperature, tie)[count:]).sum()),
+        level_errors=np.full(count, tie),
+    )
