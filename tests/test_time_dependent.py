@@ -1,6 +1,8 @@
 """General H(t), closed and open, against closed forms and QuTiP."""
 
+import io
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -17,9 +19,10 @@ from qiskit.quantum_info import (
 )
 from scipy import sparse
 from scipy.interpolate import CubicSpline
+from tqdm import tqdm
 
 from qiskit_adiabatic.dynamics import TimeDependentHamiltonian as Sweep
-from qiskit_adiabatic.dynamics import evolve
+from qiskit_adiabatic.dynamics import evolve, solver
 
 X, Y, Z = map(SparsePauliOp, "XYZ")
 LOWER = np.array([[0, 1], [0, 0]])
@@ -112,13 +115,22 @@ def test_open_systems_match_qutip(dim, kind, num_jumps):
     np.testing.assert_allclose(result.states, expected, atol=1e-9)
 
 
-def test_seventeen_qubits_in_a_product_state():
+def test_seventeen_qubits_in_a_few_vectors_with_a_bar(monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setattr(solver, "progress_bar", lambda n, *_: tqdm(total=n, file=screen))
     fields = np.linspace(0.5, 1.5, 17)
     x, z = (
         SparsePauliOp.from_sparse_list([(p, [i], f) for i, f in enumerate(fields)], 17)
         for p in "XZ"
     )
+    evolve(Sweep.annealing(x, z, 1e-3), initial_state="0" * 17, progress=False)  # compiles
+    screen.truncate(0)
+    tracemalloc.start()
     state = evolve(Sweep.annealing(x, z, 0.5), initial_state="0" * 17).final_state.data
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 16 * state.nbytes
+    assert "100%" in screen.getvalue()
     expected = np.ones(1)
     for f in fields:
         terms = [(f * X, lambda t: 1 - 2 * t), (f * Z, lambda t: 2 * t)]

@@ -123,7 +123,7 @@ def new_workspace(pieces: Pieces, firsts: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 # Counting references to the arrays would take half the time of a small system.
-@numba.njit(cache=True, nogil=True, _nrt=False, **_OPTIONS)
+@numba.njit(cache=True, nogil=True, _nrt=False, **_OPTIONS)  # type: ignore[call-overload]
 def advance(
     operators: Any,
     norms: np.ndarray,

@@ -97,7 +97,7 @@ def to_pieces(
         return Pieces(starts[inside], stops[inside], (schedule.c[::-1].T * powers)[inside])
     starts, stops, coeffs = _bisect(schedule, edges, probes, area, name)
     # Closing in on a jump leaves a run of equal constants on each side of it.
-    constant = ~coeffs[:, 1:].any(axis=1)
+    constant = np.count_nonzero(coeffs[:, 1:], axis=1) == 0
     new = np.append(True, ~(constant[1:] & constant[:-1]) | (np.diff(coeffs[:, 0]) != 0))
     length = 1 + np.flatnonzero(coeffs.any(axis=0)).max(initial=0)
     return Pieces(starts[new], stops[np.roll(new, -1)], coeffs[new, :length])

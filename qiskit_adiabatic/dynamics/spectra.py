@@ -196,7 +196,7 @@ def _align(levels: Levels, neighbour: np.ndarray) -> Levels:
     """Turn each multiplet's basis as close as possible to the neighbouring time's vectors."""
     vectors = levels.vectors.astype(np.result_type(levels.vectors, neighbour))
     shared = min(vectors.shape[1], neighbour.shape[1])
-    signs = np.sign(np.vecdot(vectors[:, :shared], neighbour[:, :shared], axis=0))
+    signs = np.sign(np.vecdot(vectors.T[:shared], neighbour.T[:shared]))
     vectors[:, :shared] *= signs + (signs == 0)
     for members in levels.multiplets:
         if len(members) > 1 and members.start < shared:
