@@ -47,7 +47,8 @@ def _low_rank(
         return None
     while True:
         if count:  # otherwise the first pass only estimates the rank
-            found = lowest_levels(operator, count, start=found and found.vectors, progress=show)
+            start = found.vectors if found else None
+            found = lowest_levels(operator, count, start=start, progress=show)
             known = found.energies
         energies, counts = _rest(operator, temperature, found) if temperature else (known[:0],) * 2
         log_p = log_boltzmann(np.append(known, energies), temperature, found.tie if found else 0)

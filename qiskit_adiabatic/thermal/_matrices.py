@@ -153,7 +153,8 @@ def overlap_matrix(space: FlowedBasis, other: FlowedBasis) -> np.ndarray:
     z, weights = (mesh(part).reshape(-1, space.dim) for part in zip(*rules, strict=True))
     x, volumes = space.flow.to_x(z), weights.prod(axis=1) / abs(np.linalg.det(space.flow.linear))
     parts = np.array_split(np.arange(len(x)), 1 + len(x) // 2048)
-    return sum(space.values(x[i]).T * volumes[i] @ other.values(x[i]) for i in parts)
+    products = (space.values(x[i]).T * volumes[i] @ other.values(x[i]) for i in parts)
+    return sum(products, np.zeros(()))
 
 
 def wall_weights(space: FlowedBasis, vectors: np.ndarray) -> np.ndarray:

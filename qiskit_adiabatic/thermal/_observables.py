@@ -70,6 +70,7 @@ def of_momentum(
 
     def matrix(excess: float) -> np.ndarray:
         nodes, factors = [], []
+        weights: Any
         for transform, top, reach in transforms:
             if space.dim == 1:
                 k, weights = _matrices.panels(

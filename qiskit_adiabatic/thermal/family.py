@@ -19,7 +19,7 @@ _KINDS = {kind.__name__: kind for kind in (HermiteBasis, FourierBasis)}
 
 def resolve(basis: BasisLike, flow: FlowLike, dim: int) -> tuple[list[Basis], TanhFlow | None]:
     """Validate a fit's ``basis`` and ``flow``; return one basis per coordinate, and the flow."""
-    bases = list(basis) if isinstance(basis, list | tuple) else [basis or HermiteBasis()] * dim
+    bases: Any = basis if isinstance(basis, list | tuple) else [basis or HermiteBasis()] * dim
     if len(bases) != dim or not all(isinstance(each, Basis) for each in bases):
         raise TypeError(
             f"basis must be a HermiteBasis, a FourierBasis or a list of {dim}, got {basis!r}."
@@ -28,7 +28,7 @@ def resolve(basis: BasisLike, flow: FlowLike, dim: int) -> tuple[list[Basis], Ta
         flow = None if any(isinstance(each, FourierBasis) for each in bases) else TanhFlow()
     if not isinstance(flow, TanhFlow | None):
         raise TypeError(f"flow must be 'auto', a TanhFlow or None, got {flow!r}.")
-    return bases, flow
+    return list(bases), flow
 
 
 def product_indices(sizes: Sequence[int], pruned: Sequence[bool] | bool = False) -> np.ndarray:

@@ -32,7 +32,7 @@ def fit_qvi(
     method: str = "exact",
     c_perp: float = 1000.0,
     learning_rate: float = 1e-3,
-    num_steps: int = 100_000,
+    num_steps: int = 200_000,
     progress: bool = True,
 ) -> ThermalState:
     """Find the thermal state by minimising F = Tr ρH − T S(ρ) over ρ = Σ p ``|n⟩⟨n|``.
@@ -128,12 +128,12 @@ class _Descent:
             product = (hamiltonian(particle, space, rules) if rules else matrix) @ vectors
             if rules:
                 by_flow = energy(particle, space, rules, moments(space, rules, vectors * p**0.5))[1]
-            levels = np.vecdot(vectors, product, axis=0).real
+            levels = np.linalg.vecdot(vectors, product, axis=0).real
             return 2 * p * product, p * (levels + self.temperature * (log_p + 1)), by_flow
 
         space, vectors, log_p = adam(gradients, space, start, **self.settings)
         matrix = hamiltonian(particle, space) if space else matrix
-        levels = np.vecdot(vectors, matrix @ vectors, axis=0).real
+        levels = np.linalg.vecdot(vectors, matrix @ vectors, axis=0).real
         order = np.argsort(levels)
         return space, levels[order], vectors[:, order], log_p[order]
 
@@ -146,7 +146,7 @@ class _Descent:
             message = f"The levels are off by up to {errors.max():.1g}. Raise num_steps."
             warnings.warn(message, stacklevel=3)
         missing = 1 - (1 - exact.missing_weight) * exact.probabilities[: len(levels)].sum()
-        found = {"levels": levels, "vectors": vectors, "log_probabilities": log_p}
+        found: dict[str, Any] = {"levels": levels, "vectors": vectors, "log_probabilities": log_p}
         return replace(
             exact, **found, method="adam", missing_weight=max(missing, 0), level_errors=errors
         )

@@ -137,7 +137,7 @@ class ThermalState:
         root = self._root(max(operator.num_qubits // self.basis.dim, 1) if self.basis else None)
         if operator.dim != len(root):
             raise ValueError(f"observable must have {len(root)} levels, got {operator.dim}.")
-        return float(np.vecdot(root, MatrixFree(operator) @ root, axis=0).sum().real)
+        return float(np.linalg.vecdot(root, MatrixFree(operator) @ root, axis=0).sum().real)
 
     def grid(self, num_qubits: int, bounds: ArrayLike | None = None) -> np.ndarray:
         """Return the position that each basis state stands for when a particle is put on qubits.
@@ -153,7 +153,7 @@ class ThermalState:
             bounds = _observables.balanced_box(space, self._root(), points)
         box = _checks.real_array(bounds, "bounds")
         if box.shape not in ((2,), (space.dim, 2)) or (np.diff(box) <= 0).any():
-            raise ValueError(f"bounds must be (low, high) or one per coordinate, got {bounds}.")
+            raise ValueError(f"bounds must be (low, high) or one per coordinate, got {bounds!r}.")
         box = np.broadcast_to(box, (space.dim, 2))
         axes = [np.linspace(low, high, 2 * points + 1)[1::2] for low, high in box]
         return mesh(axes[::-1])[..., ::-1].reshape(-1, space.dim).squeeze()
@@ -218,7 +218,7 @@ class ThermalState:
         root = self._at(points, root)
         norm = np.linalg.norm(root)
         if not norm:
-            raise ValueError(f"bounds must enclose the state, which vanishes in {bounds}.")
+            raise ValueError(f"bounds must enclose the state, which vanishes in {bounds!r}.")
         weight = norm**2 * np.prod(np.ptp(points, axis=0) / (2**num_qubits - 1))
         if abs(weight - 1) > 0.01:
             message = f"The grid is too coarse or too small: it sums the density to {weight:.3g}."
@@ -240,4 +240,5 @@ class ThermalState:
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
         basis = record["basis"] and FlowedBasis._from_record(record["basis"])
-        return cls(**record | {"basis": basis})
+        record = record | {"basis": basis}
+        return cls(**record)

@@ -1,0 +1,115 @@
+"""Thermal states of particles and of small operators.
+
+`fit_qvi` gets only the potential, and its time includes finding the wells, choosing the basis and
+checking convergence on a second one. The peer is a sinc grid, diagonalised by SciPy's `eigh` in
+one dimension and by matrix-free `eigsh` in more. It is given a good box and the fewest points
+that reach the accuracy in the table, found beforehand and not timed, and it checks nothing.
+Errors are the largest over the levels, against a finer grid. `gibbs_state` is set beside
+`scipy.linalg.expm` and `eigh`, both on a real matrix.
+"""
+
+import warnings
+from functools import partial
+
+import numpy as np
+from qiskit.quantum_info import SparsePauliOp
+from scipy.linalg import eigh, expm
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from qiskit_adiabatic.thermal import Particle, fit_qvi, gibbs_state
+
+from .harness import best_time, compare
+
+
+def well(x):
+    return x**4 / 16 - x**2 / 2 - x
+
+
+def plane(x, y):
+    return (x * x + y * y) / 2 + 0.1 * x * x * y * y + 0.3 * x * y
+
+
+def space(x, y, z):
+    return (x * x + y * y + z * z) / 2 + 0.1 * (x * x * y * y + y * y * z * z) + 0.2 * x * z
+
+
+CHAINS = {"Ising": {"ZZ": -1, "X": -0.8}, "Heisenberg": {"XX": 1, "YY": 1, "ZZ": 1}}
+PARTICLES = [  # name, potential, dim, temperature, num_states, the box's half-width, accuracy, time
+    ("The paper's well, T = 1", well, 1, 1, None, 7, 1e-8, "1 s"),
+    ("The paper's well, T = 3", well, 1, 3, None, 8, 1e-8, "1 s"),
+    ("Coupled 2-D well, ten levels", plane, 2, 0.3, 10, 6.5, 1e-7, "5 s"),
+    ("Coupled 3-D well, ten levels", space, 3, 0.3, 10, 5, 1e-5, "60 s"),
+]
+
+
+def grid_levels(potential, dim, count, half_width, points):
+    x, step = np.linspace(-half_width, half_width, points, retstep=True)
+    n = np.subtract.outer(*[np.arange(points)] * 2)
+    kinetic = np.where(n, (1 - 2 * (n % 2)) / np.maximum(n * n, 1), np.pi**2 / 6) / step**2
+    values = potential(*np.meshgrid(*[x] * dim, indexing="ij")).ravel()
+    if dim == 1:
+        return eigh(kinetic + np.diag(values))[0][:count]
+
+    def apply(v):
+        total = values * v + (v.reshape(-1, points) @ kinetic).ravel()
+        for axis in range(dim - 1):
+            total += (kinetic @ v.reshape(points**axis, points, -1)).ravel()
+        return total
+
+    start = np.random.default_rng(0).random(len(values))
+    operator = LinearOperator((len(values),) * 2, apply, dtype=float)
+    return np.sort(eigsh(operator, count, which="SA", v0=start, ncv=40, tol=1e-7)[0])
+
+
+def prepare_fit(potential, dim, temperature, num_states):
+    warnings.simplefilter("ignore")
+    return lambda: fit_qvi(Particle(potential, dim=dim), temperature, num_states=num_states)
+
+
+def chain(name, n):
+    terms = [
+        (label, range(i, i + len(label)), value)
+        for label, value in CHAINS[name].items()
+        for i in range(n + 1 - len(label))
+    ]
+    return SparsePauliOp.from_sparse_list(terms, n)
+
+
+def prepare_gibbs(name, n):
+    return partial(gibbs_state, chain(name, n), 1)
+
+
+def by_expm(operator):
+    rho = expm(-operator.to_matrix().real)
+    return rho / rho.trace()
+
+
+def by_eigh(operator):
+    levels, vectors = eigh(operator.to_matrix().real, driver="evd")
+    root = vectors * np.exp((levels[0] - levels) / 2)
+    return root @ root.T / np.exp(levels[0] - levels).sum()
+
+
+def run():
+    for name, potential, dim, temperature, num_states, half_width, accuracy, target in PARTICLES:
+        args = potential, dim, temperature, num_states
+        levels = prepare_fit(*args)().energies
+        peer = partial(grid_levels, potential, dim, len(levels))
+        exact = peer(half_width + 1.5, {1: 300, 2: 64, 3: 32}[dim])
+        for points in range(len(levels), 300):
+            if (error := abs(peer(half_width, points) - exact).max()) < accuracy:
+                break
+        peers = {
+            f"tuned grid of {points**dim:,}": best_time(partial(peer, half_width, points), 0.3)
+        }
+        errors = f"{abs(levels - exact).max():.0e} (peer {error:.0e})"
+        yield compare(name, prepare_fit, args, peers, target, Error=errors)
+    for name in CHAINS:
+        for n in 8, 10:
+            operator = chain(name, n)
+            peers = {
+                f.__name__[3:]: best_time(partial(f, operator), 0.3) for f in (by_expm, by_eigh)
+            }
+            error = abs(gibbs_state(operator, 1).data - by_expm(operator)).max()
+            case = f"`gibbs_state`, {name}, {n} qubits"
+            yield compare(case, prepare_gibbs, (name, n), peers, "2×", Error=f"{error:.0e}")
