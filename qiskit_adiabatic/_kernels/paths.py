@@ -9,7 +9,7 @@ import numpy as np
 
 from . import inline, kernel
 from .lanes import WIDTH, Lanes, load, rint, splat, store
-from .random_lanes import exponential, gather, if_below, normals, uniform
+from .random_lanes import exponential, if_below, neighbours, normals, uniform
 
 
 @inline
@@ -24,7 +24,8 @@ def _clip(x: Lanes, size: int) -> Lanes:
 
 @inline
 def _along(table: np.ndarray, knot: Lanes, shift: int, part: Lanes) -> Lanes:
-    return _between(gather(table, knot, shift), gather(table, knot, shift + 1), part)
+    left, right = neighbours(table, knot, shift)
+    return _between(left, right, part)
 
 
 @inline
@@ -77,17 +78,15 @@ def _turn(rows: np.ndarray, spare: np.ndarray, period: int, cut: int, count: int
 
 
 @inline
-def _redraw(
-    state: tuple, noise: np.ndarray, step: np.ndarray, dim: int, fixed: int, end: int, free: bool
-) -> None:
-    """Draw a free particle's trial path from point ``fixed``, as a bridge or to a free end."""
+def _redraw(state: tuple, step: np.ndarray, dim: int, fixed: int, end: int, free: bool) -> None:
+    """Sum the noise that the trial holds into a walk from point ``fixed``, or into a bridge."""
     path, trial = state[0], state[2]
     links, way = abs(end - fixed), 1 if end > fixed else -1
     for axis in range(dim):
         x = load(path, fixed * dim + axis)
         store(trial, fixed * dim + axis, x)
         for i in range(1, links + 1):
-            x += step[axis] * load(noise, (fixed + way * i) * dim + axis)
+            x += step[axis] * load(trial, (fixed + way * i) * dim + axis)
             store(trial, (fixed + way * i) * dim + axis, x)
         if not free:
             miss = (load(path, end * dim + axis) - x) * (1 / links)
@@ -124,7 +123,7 @@ def _jump(table: np.ndarray, jumps: tuple, state: tuple, states: np.ndarray) -> 
         shift = place - 0.5 + sign * (draw - centre)
         for i in range(axis, (slices + 1) * dim, dim):
             store(trial, i, shift + sign * load(path, i))
-    return gather(log_odds, old, 0) - gather(log_odds, load(spare, 0), 0)
+    return neighbours(log_odds, old, 0)[0] - neighbours(log_odds, load(spare, 0), 0)[0]
 
 
 @kernel
@@ -140,60 +139,46 @@ def run_chains(
     sweeps: int,
     out: np.ndarray,
     counts: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """Advance the paths by ``sweeps`` sweeps for each ``out[:, :, i]``, which spans ±1/2.
 
     A sweep cuts a path at random into stretches of ``length`` links, and redraws each with the
-    spread ``step`` per link. It then offers the whole path a centre drawn from ``jumps``. These
-    moves are exact for the kinetic action, so only the potential decides. The accepted fractions of
-    the two kinds are added to the rows of ``counts``.
+    spread ``step`` per link. Every other one then offers the whole path a centre drawn from
+    ``jumps``. These moves are exact for the kinetic action, so only the potential decides. The
+    accepted fractions of the two kinds are added to the rows of ``counts``. ``work`` is three
+    arrays of zeros, each a row longer than the paths.
     """
     dim, slices, rows = table.ndim, len(path) - 1, out.shape[2]
-    state = path, np.zeros((slices, WIDTH)), path.copy(), np.empty((slices, WIDTH))
-    noise = np.empty(((slices + 1) * dim + 1, WIDTH))
+    trial = work[0]
+    state = path, work[1], trial, work[2]
+    for i in range((slices + 1) * dim):
+        store(trial, i, load(path, i))
     _offer(table, midpoint, state, 0, slices, splat(np.inf))
     staged = jumped = splat(0.0)
     for row in range(rows):
-        for _ in range(sweeps):
-            store(noise, 0, uniform(states, 0))
-            cut = int(noise[0, 0] * (slices if periodic else length))
+        for sweep in range(sweeps):
+            store(trial, 0, uniform(states, 0))
+            cut = int(trial[0, 0] * (slices if periodic else length))
+            if periodic:
+                _turn(path, trial, slices * dim, cut * dim, (slices + 1) * dim)
+                _turn(state[1], state[3], slices, cut, slices)
             for i in range(0, (slices + 1) * dim, 2):
                 first, second = normals(states)
-                store(noise, i, first)
-                store(noise, i + 1, second)
-            if periodic:
-                _turn(path, state[2], slices * dim, cut * dim, (slices + 1) * dim)
-                _turn(state[1], state[3], slices, cut, slices)
+                store(trial, i, first)
+                store(trial, i + 1, second)
             for start in range(0 if periodic else cut + 1 - length, slices, length):
                 low, high = max(start, 0), min(start + length, slices)
                 fixed, end = (high, low) if start < 0 else (low, high)
-                _redraw(state, noise, step, dim, fixed, end, high - low < length and not periodic)
+                _redraw(state, step, dim, fixed, end, high - low < length and not periodic)
                 accepted = _offer(table, midpoint, state, low, high, exponential(states))
                 staged += accepted * (high - low)
-            allowance = _jump(table, jumps, state, states) + exponential(states)
-            jumped += _offer(table, midpoint, state, 0, slices, allowance)
+            if sweep % 2 == 0:
+                allowance = _jump(table, jumps, state, states) + exponential(states)
+                jumped += _offer(table, midpoint, state, 0, slices, allowance)
         for axis in range(dim):
             for i in range(slices + 1):
                 scaled = load(path, i * dim + axis) * (1 / (len(table) - 1)) - 0.5
                 store(out, (axis * (slices + 1) + i) * rows + row, scaled)
     store(counts, 0, load(counts, 0) + staged * (1 / (slices * sweeps)))
-    store(counts, 1, load(counts, 1) + jumped * (1 / sweeps))
-
-
-@kernel
-def cross_spectra(waves: np.ndarray) -> np.ndarray:
-    """Sum ``waves[i, k, n] * waves[j, k, n]`` over n, by k, i, j and the last two rows of lanes."""
-    terms, frequencies, count = waves.shape[:3]
-    sums = np.empty((frequencies, terms, terms, 2 * WIDTH))
-    for k in range(frequencies):
-        for i in range(terms):
-            for j in range(i + 1):
-                for half in range(2):
-                    left, right = (i * frequencies + k) * count, (j * frequencies + k) * count
-                    total = splat(0.0)
-                    for n in range(count):
-                        value = load(waves, 2 * (left + n) + half)
-                        total += value * load(waves, 2 * (right + n) + half)
-                    store(sums, 2 * ((k * terms + i) * terms + j) + half, total)
-                    store(sums, 2 * ((k * terms + j) * terms + i) + half, total)
-    return sums
+    store(counts, 1, load(counts, 1) + jumped * (1 / ((sweeps + 1) // 2)))

@@ -20,16 +20,26 @@ def if_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", test, _VECTOR(0.0)), a, b)
 
 
-@_typed(_LANES)
-def gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """``gather(array, places, shift)``: ``array.flat[places + shift]``, not bounds-checked."""
+@_typed(types.UniTuple(_LANES, 2))
+def neighbours(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``neighbours(array, places, shift)``: ``array.flat`` at and just after ``places + shift``."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     data = builder.gep(data, [context.cast(builder, args[2], signature.args[2], types.intp)])
-    places, result = builder.fptosi(args[1], _BITS), _VECTOR(None)
-    for lane in map(ir.IntType(32), range(WIDTH)):
-        value = builder.load(builder.gep(data, [builder.extract_element(places, lane)]))
-        result = builder.insert_element(result, value, lane)
-    return result
+    index = ir.IntType(32)
+    places, parts = builder.fptoui(args[1], ir.VectorType(index, WIDTH)), []
+    for lane in range(WIDTH):
+        place = builder.zext(builder.extract_element(places, index(lane)), ir.IntType(64))
+        pair = ir.VectorType(ir.DoubleType(), 2).as_pointer()
+        parts.append(builder.load(builder.bitcast(builder.gep(data, [place]), pair), align=8))
+
+    def pick(left: Any, right: Any, order: range) -> Any:
+        return builder.shuffle_vector(left, right, ir.VectorType(index, len(order))(list(order)))
+
+    while len(parts) > 2:
+        both = range(2 * parts[0].type.count)
+        parts = [pick(parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)]
+    halves = [pick(parts[0], parts[1], range(i, 2 * WIDTH, 2)) for i in range(2)]
+    return context.make_tuple(builder, signature.return_type, halves)
 
 
 @_typed(_LANES)

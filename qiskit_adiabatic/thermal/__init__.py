@@ -12,17 +12,17 @@ from .sampler import sample_paths
 from .state import ThermalState
 
 __all__ = [
-    "LatticeFit",
     "FourierBasis",
     "HermiteBasis",
+    "LatticeFit",
     "Particle",
+    "Paths",
     "TanhFlow",
     "ThermalState",
+    "fit_lattice_gap",
+    "fit_qml",
     "fit_qvi",
     "gibbs_state",
     "relative_entropy",
-    "Paths",
-    "fit_lattice_gap",
-    "fit_qml",
     "sample_paths",
 ]

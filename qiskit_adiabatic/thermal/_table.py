@@ -56,7 +56,8 @@ class Table:
         cumulative = np.cumsum(odds)
         cumulative /= cumulative[-1]
         quantiles = np.searchsorted(cumulative, np.arange(odds.size) / odds.size, "right")
-        self.jumps = np.log(np.maximum(odds, 1e-300)), cumulative, quantiles
+        log_odds = np.log(np.append(odds, 1).clip(1e-300))  # the kernel reads entries in pairs
+        self.jumps = log_odds, cumulative, quantiles
 
     def exact(self, points: np.ndarray) -> np.ndarray:
         """Return the function that the table stands for, at points in units of the spacing."""

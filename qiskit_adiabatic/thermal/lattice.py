@@ -90,7 +90,7 @@ def fit_lattice_gap(paths: Paths, *, window: tuple[float, float] | None = None) 
         last = slices // 2
         latest = min(last + 1 - _MIN_LAGS, 2 * decay)
         first = max(decay // 16, 1)
-        while first < latest and _fit(paths, chains, decay, first, last).p_value < 0.05:
+        while first < latest and _fit(paths, chains, decay, first, last).p_value < 0.02:
             first *= 2
         first = min(2 * first, latest)
     fit = _fit(paths, chains, decay, first, last)

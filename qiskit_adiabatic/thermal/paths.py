@@ -1,10 +1,11 @@
 """What is kept of a sample of imaginary-time paths, and how well its chains have mixed."""
 
-import itertools
 import math
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ import scipy.fft
 from numpy.typing import ArrayLike
 
 from .. import _checks
-from .._kernels.lanes import WIDTH
-from .._kernels.paths import cross_spectra
+from .._kernels.correlators import add_spectra
+from .._kernels.lanes import WIDTH, aligned_zeros
 
 NUM_CHAINS = 80
 LEVELS = 2**16  # an end point is stored as one of this many places across the box
@@ -94,12 +95,12 @@ class Paths:
             raise ValueError("samples must vary, but a coordinate is constant.")
 
         def batches(first: int) -> Iterator[np.ndarray]:
-            for rows in split(count, points * dim, periodic):
+            for rows in split(count, points * dim):
                 walker, draw = np.divmod(
                     np.add.outer(rows, (first + np.arange(WIDTH)) * count), draws
                 )
                 batch = (array[draw, walker] - box.mean(axis=0)) / (box[1] - box[0])
-                yield batch.transpose(3, 2, 0, 1)[:, np.arange(points + periodic) % points]
+                yield batch.transpose(3, 2, 0, 1).take(range(points + periodic), 1, mode="wrap")
 
         summaries = (summarize(batches(i), periodic) for i in range(0, NUM_CHAINS, WIDTH))
         fields = gather(summaries, NUM_CHAINS, count, box)
@@ -156,7 +157,8 @@ class Paths:
 
     def connected(self) -> np.ndarray:
         """Return the connected correlators of the monomials, by chain, lag and two monomials."""
-        matrices = scipy.fft.irfft(self.data, self.num_slices, axis=1) / self.num_slices
+        spectra = self.data + np.tril(self.data, -1).swapaxes(-1, -2)
+        matrices = scipy.fft.irfft(spectra, self.num_slices, axis=1) / self.num_slices
         means = matrices[:, :1, :1, 1:]  # the first monomial is 1
         overall = means.mean(axis=0)
         product = overall.swapaxes(-1, -2) * (means - overall / 2)
@@ -190,9 +192,11 @@ def check_size(dim: int, chains: int, count: int, slices: int, periodic: bool) -
         _checks.within_limit(chains * count * dim, 10**9, what, "Lower num_paths.")
 
 
-def split(count: int, size: int, periodic: bool) -> list[range]:
+def split(count: int, size: int) -> list[range]:
     """Split ``count`` paths of ``size`` numbers each into batches."""
-    step = max(_BATCH // (4 if periodic else 1) // size, 4)
+    step = (
+        max(_BATCH // size, 16) // 4 * 4 + 2
+    )  # a power of two would make rows collide in the cache
     return [range(start, min(start + step, count)) for start in range(0, count, step)]
 
 
@@ -218,16 +222,19 @@ def mixing(sums: np.ndarray, count: int) -> tuple[float, float]:
 
 def _spectra(batch: np.ndarray) -> np.ndarray:
     """Return the summed cross spectra of the monomials, by chain, frequency and two monomials."""
-    terms = [
-        term
-        for degree in range(_DEGREE + 1)
-        for term in itertools.combinations_with_replacement(range(len(batch)), degree)
-    ]
-    values = np.ones((len(terms), *batch[0, 1:].shape))
-    for row, term in enumerate(terms[1:], 1):
-        np.multiply(values[terms.index(term[:-1])], batch[term[-1], 1:], out=values[row])
-    parts = cross_spectra(scipy.fft.rfft(values, axis=1).view(float))
-    return np.moveaxis(parts[..., ::2] + parts[..., 1::2], -1, 0)
+    slices = batch.shape[1] - 1
+    factors = _factors(len(batch))
+    roots = np.exp(2j * np.pi * np.arange(slices) / slices)
+    sums = aligned_zeros(slices // 2 + 1, len(factors), len(factors))
+    add_spectra(batch, factors, roots, aligned_zeros(len(factors) + 1, 2 * slices), sums)
+    return np.moveaxis(sums, -1, 0)
+
+
+@cache
+def _factors(dim: int) -> np.ndarray:
+    """List the monomials by degree, each as an earlier one and a coordinate to multiply it by."""
+    terms = [t for n in range(_DEGREE + 1) for t in combinations_with_replacement(range(dim), n)]
+    return np.array([(0, 0)] + [(terms.index(term[:-1]), term[-1]) for term in terms[1:]])
 
 
 def summarize(batches: Iterable[np.ndarray], periodic: bool) -> tuple[Any, Any, np.ndarray]:

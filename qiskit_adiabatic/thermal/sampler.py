@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from .. import _checks
-from .._kernels.lanes import WIDTH
+from .._kernels.lanes import WIDTH, aligned_zeros
 from .._kernels.paths import run_chains
 from .._kernels.threads import spread
 from .._progress import progress_bar
@@ -152,6 +152,19 @@ def _slice_error(table: Table, paths: np.ndarray, slices: int, rng: np.random.Ge
     return float(slices * np.mean(np.minimum((rises / slices) ** 2, 4)) / 24)
 
 
+def _run(
+    states: np.ndarray, paths: np.ndarray, settings: tuple, rows: int, counts: np.ndarray
+) -> np.ndarray:
+    """Advance a group of chains in place, and return a batch of their paths."""
+    points, dim = paths.shape[:2]
+    work, batch = aligned_zeros(4, points * dim + 1), aligned_zeros(dim, points, rows)
+    aligned = work[3, 1:].reshape(paths.shape)
+    aligned[:] = paths
+    run_chains(states, aligned, *settings, batch, counts, work[:3])
+    paths[:] = aligned
+    return batch
+
+
 def _draw(
     states: np.ndarray, paths: np.ndarray, settings: tuple, periodic: bool, count: int
 ) -> tuple[tuple, np.ndarray]:
@@ -159,10 +172,8 @@ def _draw(
     states, paths, counts = states.copy(), paths.copy(), np.zeros((2, WIDTH))
 
     def batches() -> Iterator[np.ndarray]:
-        for rows in split(count, paths.size // WIDTH, periodic):
-            batch = np.empty((paths.shape[1], len(paths), len(rows), WIDTH))
-            run_chains(states, paths, *settings, batch, counts)
-            yield batch
+        for rows in split(count, paths.size // WIDTH):
+            yield _run(states, paths, settings, len(rows), counts)
 
     return summarize(batches(), periodic), counts
 
@@ -214,9 +225,8 @@ class _Chains:
         kept = np.empty((groups, WIDTH, min(400 // self.slices + 1, 16), self.slices + 1, dim))
 
         def task(start: int, stop: int) -> None:
-            batch = np.empty((dim, self.slices + 1, rows, WIDTH))
             for i in range(start, stop):
-                run_chains(self.states[i], self.paths[i], *settings, batch, counts[i])
+                batch = _run(self.states[i], self.paths[i], settings, rows, counts[i])
                 sums[i], kept[i] = moments(batch), batch.T[:, -kept.shape[2] :]
 
         spread(task, groups, 1e-9 * sweeps * self.paths[:groups].size)
@@ -234,7 +244,8 @@ class _Chains:
         while True:
             _, time, paths = self._advance(len(self.paths), sweeps)
             if sweeps >= 8 * time:
-                self.sweeps = int(np.clip(round(time / 2), 1, _MAX_SWEEPS))
+                # Measuring a periodic path costs several sweeps, so keep those further apart.
+                self.sweeps = int(np.clip(time / (1.2 if self.periodic else 2), 1, _MAX_SWEEPS))
                 return paths
             sweeps *= 2
             if sweeps * self.slices > _MAX_WARM_UP:
