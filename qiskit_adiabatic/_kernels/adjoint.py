@@ -9,7 +9,8 @@ There are three operations:
 
 - ``PAIR``: a run of rotations about P = Z^p X^x, R = iPQ and Q = Z^q, which multiply like X, Y
   and Z. It is fused into one unit quaternion that mixes entries ``f`` and ``f ^ x``.
-- ``DIAGONAL``: a run of rotations about Z strings, fused into one phase.
+- ``COMMUTING``: a run of rotations about commuting strings Z^z X^x that share x, fused into one
+  angle for each entry. With x = 0 it is a run of diagonal gates.
 - ``DENSE``: a fixed matrix.
 """
 
@@ -20,7 +21,7 @@ import numpy as np
 from . import inline, kernel
 from .lanes import WIDTH, Lanes, load, parity, sincos, splat, store, swap
 
-PAIR, DIAGONAL, DENSE = range(3)
+PAIR, COMMUTING, DENSE = range(3)
 Complex = tuple[Lanes, Lanes]
 _SIGNS = np.array(
     [[(-1.0) ** (row & (lane | 8)).bit_count() for lane in range(8)] for row in range(16)]
@@ -30,7 +31,7 @@ _SIGNS = np.array(
 class Program(NamedTuple):
     """A circuit and its observables, as tables."""
 
-    operations: np.ndarray  # kind, first row, end row, then x, p, q or (DENSE) matrix start, size
+    operations: np.ndarray  # kind, first row, end row; x, p, q, or x, odd, all z, or start, size
     rotations: np.ndarray  # axis (0, 1, 2 for P, R, Q) or Z mask; the column that holds the angle
     scales: np.ndarray  # what each rotation multiplies its column by
     members: np.ndarray  # for DENSE, x and z of each X string on its qubits, then of each Z
@@ -85,6 +86,28 @@ def _mix(state: np.ndarray, i: int, x: int, a: Complex, b: Complex, u: tuple) ->
 
 
 @inline
+def _cross(a: Complex, b: Complex) -> Lanes:
+    """Im(a* b). The slope for an axis G is Im <λ|G|ψ>."""
+    return a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def _dot(a: Complex, b: Complex) -> Lanes:
+    """Re(a* b)."""
+    return a[0] * b[0] + a[1] * b[1]
+
+
+@inline
+def _pairs(x: int, size: int, parts: int) -> tuple[int, int]:
+    """The bit to skip to visit each pair of rows once, and the visits per share.
+
+    If x is all lanes there is no such bit: rows pair with themselves, and sums come out doubled.
+    """
+    skip = (x >> 3) & -(x >> 3)
+    return skip, (size // 2 if skip else size) // parts
+
+
+@inline
 def _pair(program: Program, k: int, back: bool, part: int, parts: int, work: tuple) -> None:
     state, memo, values, slopes, local = work
     ops, rotations, scales, size = program[0], program[1], program[2], program.size
@@ -105,9 +128,7 @@ def _pair(program: Program, k: int, back: bool, part: int, parts: int, work: tup
     sense = 1.0 if back else -1.0
     q0, q1 = load(memo, saved), sense * load(memo, saved + 1)
     q2, q3 = sense * load(memo, saved + 2), sense * load(memo, saved + 3)
-    # Visit each pair of rows once, by skipping one bit of x. If x is all lanes, rows self-pair.
-    skip = (x >> 3) & -(x >> 3)
-    count = (size // 2 if skip else size) // parts
+    skip, count = _pairs(x, size, parts)
     about_p = about_r = about_q = splat(0)
     for t in range(part * count, (part + 1) * count):
         i = t + (t & -skip)
@@ -115,12 +136,12 @@ def _pair(program: Program, k: int, back: bool, part: int, parts: int, work: tup
         u = q0, sq * q3, sp * sq * q2, sp * q1
         a, b = _get(state, i, 0), _get(state, i, x)
         _mix(state, i, x, a, b, u)
-        if back:  # The slope for an axis G is Im <λ|G|ψ>.
+        if back:
             c, d = _get(state, i + size, 0), _get(state, i + size, x)
             _mix(state, i + size, x, c, d, u)
-            about_p += sp * (c[0] * b[1] - c[1] * b[0] + d[0] * a[1] - d[1] * a[0])
-            about_r += sp * sq * (d[0] * a[0] + d[1] * a[1] - c[0] * b[0] - c[1] * b[1])
-            about_q += sq * (c[0] * a[1] - c[1] * a[0] - d[0] * b[1] + d[1] * b[0])
+            about_p += sp * (_cross(c, b) + _cross(d, a))
+            about_r += sp * sq * (_dot(d, a) - _dot(c, b))
+            about_q += sq * (_cross(c, a) - _cross(d, b))
     if back:
         store(local, 0, about_p)
         store(local, 1, about_r)
@@ -132,24 +153,44 @@ def _pair(program: Program, k: int, back: bool, part: int, parts: int, work: tup
 
 
 @inline
-def _diagonal(program: Program, k: int, back: bool, part: int, parts: int, work: tuple) -> None:
+def _commuting(program: Program, k: int, back: bool, part: int, parts: int, work: tuple) -> None:
     state, _, values, slopes, _ = work
-    rotations, scales, size = program.rotations, program.scales, program.size
-    first, end = program.operations[k, 1], program.operations[k, 2]
-    for i in range(part * size // parts, (part + 1) * size // parts):
-        angle = slope = splat(0)
-        if back:
-            a, c = _get(state, i, 0), _get(state, i + size, 0)
-            slope = c[0] * a[1] - c[1] * a[0]
+    ops, rotations, scales, size = program[0], program[1], program[2], program.size
+    first, end, x, odd, signs = ops[k, 1], ops[k, 2], ops[k, 3], ops[k, 4], ops[k, 5] >> 3
+    skip, count = _pairs(x, size, parts)
+    start, free = part * count + (part * count & -skip), count - 1 + (count - 1 & -skip)
+    # The bits that change the angle run in the outer loop; (n - bits) & bits counts in just those.
+    slow, fast, outer, zero = free & signs, free & ~signs, 0, splat(0)
+    while True:
+        angle, slope, inner = zero, zero, 0
         for r in range(first, end):
-            signed = scales[r] * _sign(rotations[r, 0], i)
-            angle += signed * load(values, rotations[r, 1])
-            if back:
-                _add(slopes, rotations[r, 1], signed * slope)
+            sign = _sign(rotations[r, 0], start + outer)
+            angle += scales[r] * sign * load(values, rotations[r, 1])
         sine, cosine = sincos((0.5 if back else -0.5) * angle)
-        _turn(state, 2 * i, 2 * i + 1, cosine, sine)
-        if back:
-            _turn(state, 2 * (i + size), 2 * (i + size) + 1, cosine, sine)
+        u = (cosine, zero, sine, zero) if odd else (cosine, zero, zero, sine)
+        while True:
+            i = start + outer + inner
+            if x:
+                a, b = _get(state, i, 0), _get(state, i, x)
+                _mix(state, i, x, a, b, u)
+                if back:
+                    c, d = _get(state, i + size, 0), _get(state, i + size, x)
+                    _mix(state, i + size, x, c, d, u)
+                    slope += _dot(d, a) - _dot(c, b) if odd else _cross(c, b) + _cross(d, a)
+            else:
+                if back:
+                    slope += _cross(_get(state, i + size, 0), _get(state, i, 0))
+                    _turn(state, 2 * (i + size), 2 * (i + size) + 1, cosine, sine)
+                _turn(state, 2 * i, 2 * i + 1, cosine, sine)
+            inner = (inner - fast) & fast
+            if not inner:
+                break
+        slope *= 0.5 if x and not skip else 1.0
+        for r in range(first, end if back else first):
+            _add(slopes, rotations[r, 1], scales[r] * _sign(rotations[r, 0], start + outer) * slope)
+        outer = (outer - slow) & slow
+        if not outer:
+            break
 
 
 @inline
@@ -195,7 +236,7 @@ def _measure(program: Program, offset: int, back: bool, part: int, parts: int, w
             b, weight = _get(state, i, x), weights[t] * _sign(z, i)
             if parity(x & z):
                 b = 0 - b[1], b[0]
-            _add(slopes, row, weight * (a[0] * b[0] + a[1] * b[1]))
+            _add(slopes, row, weight * _dot(a, b))
             weight *= load(values, row)
             re, im = re + weight * b[0], im + weight * b[1]
         if back:
@@ -253,8 +294,8 @@ def execute(
                     _measure(program, offset, hidden == 0, part, parts, work)
                 elif program.operations[k, 0] == PAIR:
                     _pair(program, k, back, part, parts, work)
-                elif program.operations[k, 0] == DIAGONAL:
-                    _diagonal(program, k, back, part, parts, work)
+                elif program.operations[k, 0] == COMMUTING:
+                    _commuting(program, k, back, part, parts, work)
                 elif part == 0:  # Its lanes straddle the shares, so one thread does it all.
                     _dense(program, k, back, work)
             for lane in range(WIDTH):

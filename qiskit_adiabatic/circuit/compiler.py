@@ -2,24 +2,25 @@
 
 CX, CZ and SWAP never touch the state. They only change a frame, which says what Pauli string each
 qubit's X and Z stand for; later gates and the observables are rewritten in it. Runs of one-qubit
-gates become one operation, and so do runs of diagonal gates.
+gates become one operation; so do runs of diagonal gates, and of strings that flip the same qubits.
 """
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 from qiskit.quantum_info import Operator
 from qiskit.synthesis import OneQubitEulerDecomposer
 
-from .._kernels.adjoint import DENSE, DIAGONAL, PAIR, Program
+from .._kernels.adjoint import COMMUTING, DENSE, PAIR, Program
 from ..algebra import Hermitian
 from .angles import Columns
 from .axis import BasisStep, factorise
 from .decompose import Fixed, Rotation, read
 
-_MAX_BATCHED_QUBITS = 7  # above this, eight samples would crowd the fastest cache
+_MAX_BATCHED_QUBITS = 9  # above this, lanes of amplitudes are about as fast, for any batch
 
 
 class _Pauli(NamedTuple):
@@ -44,6 +45,7 @@ class _Compiler:
         self.z = [_Pauli(z=1 << (shift + qubit)) for qubit in range(num_qubits)]
         self.runs: dict[int, list[_Turn]] = {}  # one-qubit turns not yet written, by qubit
         self.diagonal: list[_Turn] = []  # not yet written; they come before all those runs
+        self.previous: tuple[int, list[_Turn]] = -1, []  # the last wide flip, and its place
         self.operations: list[tuple[int, ...]] = []
         self.rotations: list[tuple[int, int]] = []
         self.scales: list[float] = []
@@ -91,9 +93,21 @@ class _Compiler:
         turns = [(axis, column, weight * scale) for column, scale in parts]
         if len(qubits) == 1:
             self.runs.setdefault(qubits[0], []).extend(turns)
-        else:
+        elif turns:
             self.end_runs(qubits)
             self.write_run(turns, axis.x & -axis.x)
+            if axis.x:
+                self.fuse(turns)
+
+    def fuse(self, turns: list[_Turn]) -> None:
+        """Join the last operation, these turns, to the one before if they flip the same way."""
+        (count, earlier), axis = self.previous, turns[0][0]
+        key = axis.x, axis.phase % 2
+        if count == len(self.operations) - 1 and key == (earlier[0][0].x, earlier[0][0].phase % 2):
+            first, turns = self.operations[-2][1], earlier + turns
+            del self.operations[-2:], self.rotations[first:], self.scales[first:]
+            self.write_commuting(turns)
+        self.previous = len(self.operations), turns
 
     def add_matrix(self, matrix: np.ndarray, qubits: Sequence[int]) -> None:
         if len(qubits) == 1:
@@ -127,8 +141,12 @@ class _Compiler:
 
     def write_diagonal(self) -> None:
         if self.diagonal:
-            self.write(DIAGONAL, self.diagonal, [axis.z for axis, _, _ in self.diagonal], 0, 0, 0)
+            self.write_commuting(self.diagonal)
         self.diagonal = []
+
+    def write_commuting(self, turns: list[_Turn]) -> None:
+        axis, masks = turns[0][0], [axis.z for axis, _, _ in turns]
+        self.write(COMMUTING, turns, masks, axis.x, axis.phase % 2, reduce(or_, masks))
 
     def write(self, kind: int, turns: list[_Turn], codes: list[int], *masks: int) -> None:
         self.operations.append((kind, len(self.scales), len(self.scales) + len(turns), *masks))
