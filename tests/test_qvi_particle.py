@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from qiskit.quantum_info import Operator, partial_trace
-from scipy import integrate, special
+from scipy import integrate, optimize, special
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from qiskit_adiabatic.storage import load, save
 from qiskit_adiabatic.thermal import (
     FourierBasis,
     HermiteBasis,
     Particle,
     TanhFlow,
-    ThermalState,
     _energy,
     _matrices,
     fit_qvi,
@@ -152,6 +152,14 @@ def test_a_well_with_a_rim_holds_a_cold_state_only():
         fit_qvi(morse, 10)
 
 
+def test_wells_in_a_plateau():
+    smooth = fit_qvi(Particle(lambda x: -10 / np.cosh(x) ** 2), 0, num_states=3)
+    close(smooth.energies, [-8, -4.5, -2], 1e-9)
+    square = fit_qvi(Particle(lambda x: 0 if abs(x) < 1 else 20), 0)
+    k = optimize.brentq(lambda k: k * np.tan(k) - np.sqrt(40 - k * k), 0, 1.57)
+    close(square.energies, k * k / 2, 1e-5)
+
+
 @pytest.mark.parametrize("size, tolerance", [(16, 1e-7), (11, 1e-3)])
 def test_a_flow_makes_a_small_basis_accurate(size, tolerance):
     state = fit_qvi(WELL, 1, num_states=10, basis=HermiteBasis(size))
@@ -278,9 +286,10 @@ def test_relative_entropy_across_bases():
     assert relative_entropy(warm, fit_qvi(WELL, 0)) == np.inf
 
 
-def test_a_record_is_whole_without_the_potential():
+def test_a_saved_state_is_whole_without_the_potential(tmp_path):
     state = fit_qvi(WELL, 1)
-    copy = ThermalState._from_record(state._to_record())
+    save(state, tmp_path / "state")
+    copy = load(tmp_path / "state")
     assert repr(copy) == repr(state)
     close(copy.density([0, 1], [1, 2]), state.density([0, 1], [1, 2]), 0)
 

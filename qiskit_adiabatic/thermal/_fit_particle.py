@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 from .. import _checks
 from .._progress import progress_bar
 from ._energy import energy, even_moments, hamiltonian, moments
-from ._matrices import gauss_rules, wall_weights
+from ._matrices import gauss_rules, unwarped, wall_weights
 from ._optimize import optimize_flow
 from .bases import MAX_FUNCTIONS, Basis, FourierBasis
 from .family import FlowedBasis, product_indices
@@ -22,6 +22,7 @@ from .state import ThermalState
 
 TOLERANCES = {1: 1e-11, 2: 1e-9, 3: 1e-6}
 _ROUGH_TOLERANCE = 1e-6  # enough where a kink in V makes convergence slow
+_LAST_TOLERANCE = 1e-4  # enough when the basis can grow no more
 _MARGINS, _GROWTHS = {1: 14, 2: 9, 3: 5}, {1: 1.3, 2: 1.2, 3: 1.15}
 _REMEDY = "Lower the temperature, or fix num_states and accept some missing weight."
 
@@ -30,6 +31,15 @@ def _lowest(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     subset = (0, count - 1) if 8 * count < len(matrix) else None
     levels, vectors = eigh(matrix, subset_by_index=subset, driver="evr" if subset else "evd")
     return levels[:count], vectors[:, :count].copy()
+
+
+def _support(space: FlowedBasis, vectors: np.ndarray, weight: float) -> np.ndarray:
+    """Return two points on a line, a little outside all but ``weight`` of every state."""
+    rules = gauss_rules(space, 1, 8)
+    weights = ((rules[0].values.T @ vectors) ** 2).max(axis=1)
+    inside = np.minimum(np.cumsum(weights), np.cumsum(weights[::-1])[::-1]) > weight
+    ends = unwarped(space, rules)[0][inside][[0, -1], None]
+    return space.flow.to_x(ends.mean() + 1.1 * (ends - ends.mean()))
 
 
 @dataclass(frozen=True)
@@ -54,10 +64,11 @@ class ParticleFit:
     def _rounding(self) -> float:
         return 2e-15 * abs(self.particle.landscape.floor)
 
-    def first_space(self, growth: float = 1.0) -> FlowedBasis:
+    def first_space(self, growth: float = 1.0, support: np.ndarray | None = None) -> FlowedBasis:
         """Return a basis of the size that phase space suggests, with the flow that suits it whole.
 
-        The flow minimises the trace of H, which needs no diagonalisation.
+        The flow minimises the trace of H, which needs no diagonalisation. Given the points that
+        the states reach, the basis covers just those, and all its growth goes into resolution.
         """
         particle, landscape, dim = self.particle, self.particle.landscape, self.particle.dim
         given = [each.size for each in self.bases]
@@ -89,10 +100,15 @@ class ParticleFit:
         _checks.within_limit(len(indices), MAX_FUNCTIONS, "The number of basis functions", _REMEDY)
         if len(indices) < (self.num_states or 0) and None not in given:
             raise ValueError(f"num_states must be at most the basis's size, {len(indices)}.")
+        if support is not None:
+            cloud = np.concatenate([region.points, support])
+            return FlowedBasis.covering(cloud, self.bases, self.flow, indices)
         middle, stretch = outline.flow.origin, np.maximum(sizes / np.maximum(counts, 0.5), 1) ** 0.4
         cloud = (region.points - middle) @ outline.flow.frame.T * stretch
         cloud = middle + cloud @ np.linalg.inv(outline.flow.frame).T
         start = FlowedBasis.covering(cloud, self.bases, self.flow, indices)
+        if landscape.rim < 100 * height:  # the trace would fall for ever as the basis spread out
+            return start
         rules = gauss_rules(start, 1.2, 24 // dim)
         moment = even_moments(start, rules)
         space = self._minimize(start, lambda s: energy(particle, s, rules, moment), 40, 1e-5)
@@ -116,12 +132,17 @@ class ParticleFit:
 
         return optimize_flow(space, scaled, max_steps=steps, tolerance=tolerance)
 
-    def converge(self) -> tuple[FlowedBasis, np.ndarray, np.ndarray, np.ndarray]:
-        """Grow the basis until two sizes agree. Return it, H, its levels and the previous ones."""
-        dim, previous, worst = self.particle.dim, np.zeros(0), np.inf
+    def converge(self) -> tuple[FlowedBasis, np.ndarray, np.ndarray, np.ndarray, int]:
+        """Grow the basis until two sizes agree. Return it, H, both sets of levels and the rank."""
+        dim, previous, worst, support = self.particle.dim, np.zeros(0), np.inf, None
+        growth = 1.0
         with progress_bar(None, "Growing the basis", self.progress) as bar:
             for step in itertools.count():
-                space = self.first_space(_GROWTHS[dim] ** step)
+                space = self.first_space(growth, support)
+                room = (MAX_FUNCTIONS / 1.1 / len(space.indices)) ** (1 / dim) / _GROWTHS[dim]
+                if room < 1 and not step:  # leave space for a second size, to compare with
+                    growth, room = 0.99 * room, 1.0
+                    space = self.first_space(growth)
                 matrix = hamiltonian(self.particle, space)
                 levels, size = np.linalg.eigvalsh(matrix), len(matrix)
                 count, before = self.rank(levels), worst
@@ -138,20 +159,28 @@ class ParticleFit:
                     break
                 if self._walls(space, matrix, count) > 10 * worst:
                     break
-                if size * _GROWTHS[dim] ** dim * 1.1 > MAX_FUNCTIONS or (dim == 1 and step > 17):
-                    if worst > 1e-3:
-                        raise RuntimeError(
-                            f"The levels have not converged with {size} basis functions: they "
-                            f"still change by {worst:.1g} of their height. {_REMEDY}"
-                        )
-                    if worst > max(self.tolerance, 10 * _ROUGH_TOLERANCE):
-                        message = (
-                            f"The potential is rough: levels have converged only to {worst:.1g}."
-                        )
-                        warnings.warn(message, stacklevel=4)
-                    break
-                previous = levels
-        return space, matrix, levels, previous
+                if room < 1 or (dim == 1 and step > 15):
+                    return space, matrix, levels, previous, self._settle(levels, previous)
+                previous, growth = levels, growth * _GROWTHS[dim]
+        return space, matrix, levels, previous, count
+
+    def _settle(self, levels: np.ndarray, previous: np.ndarray) -> int:
+        """Return how many levels to keep when the basis can grow no more, or refuse."""
+        wanted, log_p = self.rank(levels), self._log_weights(levels)
+        changes = abs(levels[: len(previous)] / previous - 1)[:wanted]
+        count = int(np.argmax(np.append(changes, np.inf) > _LAST_TOLERANCE))
+        missing = np.exp(log_p[count:]).sum()
+        if count < wanted and (self.num_states or missing > 1e-3):
+            raise RuntimeError(
+                f"Only {count} of {wanted} levels have converged with {len(levels)} basis "
+                f"functions: the potential is too rough or the state too hot. {_REMEDY}"
+            )
+        if (
+            worst := max(changes[:count].max(), missing * (count < wanted))
+        ) > 10 * _ROUGH_TOLERANCE:
+            message = f"The largest basis reaches a tolerance of only {worst:.1g}."
+            warnings.warn(message, stacklevel=5)
+        return count
 
     def _walls(self, space: FlowedBasis, matrix: np.ndarray, count: int) -> float:
         """Return the largest weight of a state at the walls of a box that the user fixed."""
@@ -187,15 +216,15 @@ class ParticleFit:
         return self._minimize(space, loss, steps, 1e-15) if steps > 2 else space
 
     def states(
-        self, matrix: np.ndarray, superposition: bool = True
+        self, matrix: np.ndarray, superposition: bool, rank: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the levels and coefficients of the best states in a basis."""
         if superposition:
-            levels, vectors = _lowest(matrix, self.num_states or len(matrix))
+            levels, vectors = _lowest(matrix, rank or self.num_states or len(matrix))
         else:
             order = np.argsort(matrix.diagonal(), kind="stable")
             levels, vectors = matrix.diagonal()[order], np.eye(len(matrix))[:, order]
-        count = self.rank(levels)
+        count = rank or self.rank(levels)
         levels, vectors = levels[:count], vectors[:, :count]
         return levels, vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(count)])
 
@@ -228,15 +257,15 @@ class ParticleFit:
         """Fit the state, by diagonalising or by ``descend``, and estimate its errors."""
         given = [each.size is not None for each in self.bases]
         if all(given):
-            space = self.first_space()
+            space, rank = self.first_space(), None
         else:
-            space, matrix, spectrum, other = self.converge()
+            space, matrix, spectrum, other, rank = self.converge()
         restricted = any(given) or not superposition or descend is not None
         if restricted and not descend:
             space = self.polish(space, superposition)
         if restricted:
             matrix = hamiltonian(self.particle, space)
-        levels, vectors = self.states(matrix, superposition)
+        levels, vectors = self.states(matrix, superposition, rank)
         log_p = self._log_weights(levels)
         if descend:
             space, levels, vectors, log_p = descend(self.particle, space, matrix, log_p)

@@ -98,7 +98,7 @@ def fit_qvi(
             state = descend.beside(state, matrix)
     if state.missing_weight > max(10 * tolerance, 0.01):
         warnings.warn(
-            f"The {state.num_states} states leave out {state.missing_weight:.0%} of the thermal "
+            f"A rank of {state.num_states} leaves out {state.missing_weight:.0%} of the thermal "
             "weight (missing_weight), so averages are off. Keep more, or lower the temperature.",
             stacklevel=2,
         )

@@ -7,13 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix
+from qiskit.transpiler import PassManager
 
 from .. import _checks
-from ..algebra import OperatorLike, as_hermitian
+from ..algebra import Hermitian, OperatorLike, as_hermitian
 from ..algebra.matrix_free import MatrixFree
 from ..algebra.operators import check_dense
-from . import _observables
+from ..circuit.primitives import Primitive
+from . import _observables, _preparation
 from ._landscape import mesh
 from .family import FlowedBasis
 from .particle import as_points, is_function
@@ -134,7 +137,7 @@ class ThermalState:
         if is_function(observable):
             return _observables.of_position(self._space(), self._root(), observable)
         operator = as_hermitian(observable, "observable")
-        root = self._root(max(operator.num_qubits // self.basis.dim, 1) if self.basis else None)
+        root = self._root(self._grid_qubits(operator))
         if operator.dim != len(root):
             raise ValueError(f"observable must have {len(root)} levels, got {operator.dim}.")
         return float(np.linalg.vecdot(root, MatrixFree(operator) @ root, axis=0).sum().real)
@@ -190,6 +193,60 @@ class ThermalState:
         tensor = np.moveaxis(tensor, [total - each for each in kept[::-1]], range(len(kept)))
         root = tensor.reshape(2 ** len(kept), -1)
         return DensityMatrix(root @ root.conj().T)
+
+    def circuit(
+        self,
+        num_qubits: int | None = None,
+        bounds: ArrayLike | None = None,
+        *,
+        ancillas: bool = True,
+    ) -> QuantumCircuit:
+        """Return a circuit whose first qubits end in :meth:`density_matrix`.
+
+        With ``ancillas`` it is a purification. Without, each shot samples a basis state by a
+        measurement into the register ``basis_state``, and rotates it.
+        """
+        return _preparation.preparation(*self._eigenbasis(num_qubits, bounds), ancillas)
+
+    def estimate(
+        self,
+        observable: OperatorLike,
+        primitive: Primitive,
+        *,
+        ancillas: bool = False,
+        num_samples: int | None = None,
+        seed: int | None = None,
+        pass_manager: PassManager | None = None,
+    ) -> float:
+        """Return Tr ρO as any V2 estimator or sampler measures it.
+
+        Args:
+            observable: An operator, as for :meth:`expectation`.
+            primitive: It runs with its own precision or shots.
+            ancillas: Whether to run the purification once, and not a circuit per basis state.
+            num_samples: Draw this many basis states, with ``seed``, in place of weighting all.
+            pass_manager: Replaces the default transpilation for the primitive's backend.
+        """
+        operator = as_hermitian(observable, "observable")
+        weights, rotation = self._eigenbasis(self._grid_qubits(operator), None)
+        if operator.num_qubits != (width := rotation.num_qubits):
+            raise ValueError(f"observable must act on {width} qubits, got {operator.num_qubits}.")
+        if num_samples is not None:
+            count = _checks.integer(num_samples, "num_samples")
+            weights = (
+                np.random.default_rng(seed).multinomial(count, weights / weights.sum()) / count
+            )
+        arguments = operator.paulis, primitive, pass_manager, ancillas
+        return _preparation.estimate(weights, rotation, *arguments)
+
+    def _eigenbasis(
+        self, num_qubits: int | None, bounds: ArrayLike | None
+    ) -> tuple[np.ndarray, QuantumCircuit]:
+        """Return the weights of the basis states, and the circuit that turns them into ρ."""
+        return _preparation.eigenbasis(self._root(num_qubits, bounds))
+
+    def _grid_qubits(self, operator: Hermitian) -> int | None:
+        return max(operator.num_qubits // self.basis.dim, 1) if self.basis else None
 
     def _space(self) -> FlowedBasis:
         if self.basis is None:

@@ -1,5 +1,6 @@
 """Matplotlib figures. Each function takes an optional ``ax`` and returns it."""
 
+from .learning import plot_decision_regions, plot_verification
 from .paths import (
     plot_correlator,
     plot_endpoints,
@@ -16,6 +17,7 @@ __all__ = [
     "plot_eigenstates",
     "plot_control_fields",
     "plot_correlator",
+    "plot_decision_regions",
     "plot_endpoints",
     "plot_fidelity",
     "plot_gap_comparison",
@@ -25,4 +27,5 @@ __all__ = [
     "plot_spectrum",
     "plot_state_comparison",
     "plot_track",
+    "plot_verification",
 ]
