@@ -1,6 +1,8 @@
 """Thermal density matrices, after "Inferring the quantum density matrix with machine learning"."""
 
 from .bases import FourierBasis, HermiteBasis
+from .circuit_qvi import fit_circuit_qvi
+from .circuit_state import CircuitThermalState
 from .flows import TanhFlow
 from .gibbs import gibbs_state, relative_entropy
 from .lattice import LatticeFit, fit_lattice_gap
@@ -12,6 +14,7 @@ from .sampler import sample_paths
 from .state import ThermalState
 
 __all__ = [
+    "CircuitThermalState",
     "FourierBasis",
     "HermiteBasis",
     "LatticeFit",
@@ -19,6 +22,7 @@ __all__ = [
     "Paths",
     "TanhFlow",
     "ThermalState",
+    "fit_circuit_qvi",
     "fit_lattice_gap",
     "fit_qml",
     "fit_qvi",
