@@ -23,6 +23,7 @@ from .dynamics import (
     spectrum,
 )
 from .learning import AdiabaticClassifier, AdiabaticRegressor, AdjointQNN
+from .storage import load, save
 
 __all__ = [
     "AdiabaticClassifier",
@@ -43,10 +44,12 @@ __all__ = [
     "control_fields",
     "evolve",
     "finite_time_circuit",
+    "load",
     "minimum_gap",
     "protective_circuit",
     "protective_measurement",
     "required_g",
     "reuploading_circuit",
+    "save",
     "spectrum",
 ]
