@@ -17,3 +17,11 @@ def pyplot() -> Any:
 def axes(ax: Any, **options: Any) -> Any:
     """Return ``ax``, or the axes of a new figure if it is None."""
     return pyplot().figure(layout="constrained").add_subplot(**options) if ax is None else ax
+
+
+def literal(text: object) -> str:
+    """Return a user's text so that it is drawn as written.
+
+    Matplotlib takes "$" for mathematics, and a legend skips a label that starts with "_".
+    """
+    return "\u200b" * str(text).startswith("_") + str(text).replace("$", r"\$")
