@@ -57,11 +57,11 @@ def emcee_rates(beta, slices, periodic, steps):
         yield type(move).__name__, centres.size / tau / seconds
 
 
-def qml(dim, temperature, count, num_states):
+def qml(dim, temperature, count):
     def call():
         particle = WELL if dim == 1 else PLANE
         paths = sample_paths(particle, temperature, num_paths=count, seed=0, progress=False)
-        return fit_qml(paths, num_states=num_states, progress=False)
+        return fit_qml(paths, progress=False)
 
     return call
 
@@ -84,11 +84,11 @@ def run():
         case = f"{'Periodic' if periodic else 'Open'} paths, β = {beta:.2g}, {slices} slices"
         yield compare(case, sampling, args, peers, "500×", Result=f"{size:.2g} effective samples")
 
-    for case, particle, args, target in [
-        ("QML, the paper's well, 5e6 paths", WELL, (1, 3, 5 * 10**6, 10), "15 s, 0.5%"),
-        ("QML, a non-separable 2-D well, 2e6 paths", PLANE, (2, 1, 2 * 10**6, 4), "1%"),
+    for case, particle, args, levels, target in [
+        ("QML, the paper's well, 5e6 paths", WELL, (1, 3, 5 * 10**6), 9, "15 s, 0.5%"),
+        ("QML, a non-separable 2-D well, 2e6 paths", PLANE, (2, 1, 2 * 10**6), 3, "1%"),
     ]:
-        gaps = qml(*args)().gaps
+        gaps = qml(*args)().gaps[:levels]
         error = abs(gaps / fit_qvi(particle, args[1]).gaps[: len(gaps)] - 1).max()
         yield compare(case, qml, args, None, target, Result=f"{len(gaps)} gaps within {error:.2%}")
 
@@ -97,7 +97,7 @@ def run():
         case, result = f"Lattice fit, {action}, 1e6 paths", f"{fit.gap:.4f} ± {fit.error:.4f}"
         yield compare(case, lattice, (action,), None, target, Result=result)
 
-    seconds, peak, added = first_call(qml, 1, 3, 10**8, 10)
+    seconds, peak, added = first_call(qml, 1, 3, 10**8)
     yield {
         "Case": "QML, the paper's well, 1e8 paths",
         "Target": "2 GB",

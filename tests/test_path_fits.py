@@ -16,6 +16,7 @@ from qiskit_adiabatic.thermal import (
     sample_paths,
 )
 from qiskit_adiabatic.thermal._endpoints import Endpoints, pair_matrix
+from qiskit_adiabatic.visualization._axes import literal
 
 WELL = Particle(lambda x: x**4 / 16 - x**2 / 2 - x)
 SPRING = Particle(lambda x: x**2 / 2)
@@ -47,7 +48,7 @@ def warm():
 
 @pytest.fixture(scope="module")
 def cold():
-    return sample_paths(WELL, 0.1, periodic=True, num_slices=160, num_paths=4e5, seed=0)
+    return sample_paths(WELL, 0.1, periodic=True, num_slices=160, num_paths=1e6, seed=0)
 
 
 def test_the_papers_well_gives_nine_gaps(warm):
@@ -167,7 +168,7 @@ def test_the_lattice_gives_the_trapezoid_gap(cold):
     late = fit_lattice_gap(cold, window=(1, 4))
     assert late.window == (1, 4)
     assert abs(late.gap - 1.5715) < 3 * late.error
-    assert late.error > 2 * fit.error
+    assert late.error > 1.5 * fit.error
 
 
 def test_the_midpoint_action_gives_the_papers_gap():
@@ -222,5 +223,5 @@ def test_plots_show_the_data(warm, cold):
     ax = visualization.plot_state_comparison({name: state, "again": state}, 3, x)
     np.testing.assert_array_equal(ax.lines[1].get_ydata(), state.wavefunctions(x)[3])
     ax.figure.canvas.draw()
-    assert ax.get_legend().get_texts()[0].get_text() == name
+    assert ax.get_legend().get_texts()[0].get_text() == literal(name)
     plt.close("all")

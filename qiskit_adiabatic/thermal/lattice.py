@@ -61,8 +61,8 @@ def fit_lattice_gap(paths: Paths, *, window: tuple[float, float] | None = None) 
     """Fit the paper's Eq. 41, C(τ) = A cosh(ΔE (τ − β/2)) + B, to periodic paths.
 
     The operator is the cubic polynomial of position whose correlator decays most slowly, which
-    leaves out most of the higher states that x alone excites. The fit then starts at twice the
-    first τ from which χ² is acceptable.
+    leaves out most of the higher states that x alone excites. The fit then starts at half the
+    correlator's half-life, or later if χ² from half as early is poor.
 
     Args:
         paths: Periodic paths, at a temperature well below the gap.
@@ -89,7 +89,7 @@ def fit_lattice_gap(paths: Paths, *, window: tuple[float, float] | None = None) 
     else:
         last = slices // 2
         latest = min(last + 1 - _MIN_LAGS, 2 * decay)
-        first = max(decay // 16, 1)
+        first = max(decay // 4, 1)
         while first < latest and _fit(paths, chains, decay, first, last).p_value < 0.02:
             first *= 2
         first = min(2 * first, latest)

@@ -8,14 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks
 from ..thermal import LatticeFit, Paths, ThermalState
-from ._axes import axes
-
-
-def _legend(ax: Any, handles: list[Any], names: Any) -> None:
-    """Label the handles with the names as they are written, not as mathematics."""
-    legend = ax.legend(handles, ["."] * len(handles))
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=str(name), parse_math=False)
+from ._axes import axes, literal
 
 
 def plot_paths(paths: Paths, *, count: int = 8, coordinate: int = 0, ax: Any = None) -> Any:
@@ -70,7 +63,7 @@ def plot_gap_comparison(
             ax.plot(levels, errors[: len(true)] / true, "_" if lattice else ":", color=color)
     ax.set(xlabel="Level", ylabel="Relative error of the gap", yscale="log")
     ax.locator_params(axis="x", integer=True)
-    _legend(ax, handles, fits)
+    ax.legend(handles, [*map(literal, fits)], fontsize="small")
     return ax
 
 
@@ -90,5 +83,5 @@ def plot_state_comparison(
     for wave in others:
         handles += ax.plot(x, wave * np.copysign(1, wave @ first), linewidth=1)
     ax.set(xlabel="x", ylabel=f"Wave function of level {level}")
-    _legend(ax, handles, states)
+    ax.legend(handles, [*map(literal, states)], fontsize="small")
     return ax
