@@ -74,7 +74,8 @@ def _low_rank(
                 f"{needed:,} levels would leave a weight of {tolerance:g}, and the limit at this "
                 f"size is {limit}. Lower the temperature, raise tolerance, or fix num_states."
             )
-        count = min(int(1.15 * needed) + 2, limit)
+        # A margin saves a pass, but after a few levels it could draw in a huge multiplet.
+        count = min(int(1.15 * needed) + 1, limit) if needed > 4 else len(known) + 1
 
 
 def fit_operator(

@@ -24,7 +24,7 @@ TOLERANCES = {1: 1e-11, 2: 1e-9, 3: 1e-6}
 _ROUGH_TOLERANCE = 1e-6  # enough where a kink in V makes convergence slow
 _LAST_TOLERANCE = 1e-4  # enough when the basis can grow no more
 _MARGINS, _GROWTHS = {1: 14, 2: 9, 3: 5}, {1: 1.3, 2: 1.2, 3: 1.15}
-_REMEDY = "Lower the temperature, or fix num_states and accept some missing weight."
+_REMEDY = "Lower the temperature, raise tolerance, or keep fewer states with num_states."
 
 
 def _lowest(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -71,11 +71,11 @@ def adam(
             log_p = logits - np.logaddexp.reduce(logits)
             by_vectors, by_log_p, by_flow = gradients(space, vectors, log_p)
             by_vectors = by_vectors + vectors @ (2 * c_perp * (vectors.conj().T @ vectors - eye))
-            by_vectors -= vectors * np.linalg.vecdot(vectors, by_vectors, axis=0).real
+            by_vectors -= vectors * np.vecdot(vectors.T, by_vectors.T).real
             by_vectors *= superposition
             by_logits = by_log_p - np.exp(log_p) * by_log_p.sum()
             optimizer.step(np.concatenate([by_vectors.ravel().view(float), by_logits, by_flow]))
-            vectors /= np.sqrt(np.linalg.vecdot(vectors, vectors, axis=0).real)
+            vectors /= np.sqrt(np.vecdot(vectors.T, vectors.T).real)
             if space and len(parameters):
                 space = space.with_parameters(parameters.clip(*space.flow.bounds(), out=parameters))
             bar.update()

@@ -128,12 +128,12 @@ class _Descent:
             product = (hamiltonian(particle, space, rules) if rules else matrix) @ vectors
             if rules:
                 by_flow = energy(particle, space, rules, moments(space, rules, vectors * p**0.5))[1]
-            levels = np.linalg.vecdot(vectors, product, axis=0).real
+            levels = np.vecdot(vectors.T, product.T).real
             return 2 * p * product, p * (levels + self.temperature * (log_p + 1)), by_flow
 
         space, vectors, log_p = adam(gradients, space, start, **self.settings)
         matrix = hamiltonian(particle, space) if space else matrix
-        levels = np.linalg.vecdot(vectors, matrix @ vectors, axis=0).real
+        levels = np.vecdot(vectors.T, (matrix @ vectors).T).real
         order = np.argsort(levels)
         return space, levels[order], vectors[:, order], log_p[order]
 

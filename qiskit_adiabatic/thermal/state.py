@@ -140,7 +140,7 @@ class ThermalState:
         root = self._root(self._grid_qubits(operator))
         if operator.dim != len(root):
             raise ValueError(f"observable must have {len(root)} levels, got {operator.dim}.")
-        return float(np.linalg.vecdot(root, MatrixFree(operator) @ root, axis=0).sum().real)
+        return float(np.vecdot(root.T, (MatrixFree(operator) @ root).T).sum().real)
 
     def grid(self, num_qubits: int, bounds: ArrayLike | None = None) -> np.ndarray:
         """Return the position that each basis state stands for when a particle is put on qubits.
