@@ -43,14 +43,14 @@ def real_array(value: Any, name: str) -> np.ndarray:
     """Return finite real numbers as a float64 array, which may share memory with ``value``."""
     try:
         array = np.asarray(value)
-        if np.iscomplexobj(array):
+        if array.dtype.kind == "c":
             if array.imag.any():
                 raise TypeError("got complex values")
             array = array.real
         array = array.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         raise ValueError(f"{name} must be finite, but contains NaN or infinity.")
     return array
 

@@ -50,6 +50,8 @@ def assert_matches_estimator_qnn(circuit, num_inputs, samples=2):
     np.testing.assert_allclose(ours.forward(x, w), stock.forward(x, w), rtol=0, atol=1e-9)
     for got, expected in zip(ours.backward(x, w), stock.backward(x, w), strict=True):
         np.testing.assert_allclose(got, expected, rtol=0, atol=1e-9)
+    separate = ours.forward(x[None], w), *ours.backward(x[None], w)
+    np.testing.assert_equal(ours.forward_backward(x[None], w), separate)
 
 
 def assert_matches_statevector(circuit, samples, seed=0):

@@ -10,12 +10,21 @@ from typing import Any
 
 import numba
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile, on first use, a function that Python calls; the machine code is cached on disk."""
     return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+
+
+def bare_kernel(function: Callable[..., Any]) -> Any:
+    """Like :func:`kernel`, for code that allocates nothing; views then need no reference counts."""
+    return numba.njit(function, cache=True, nogil=True, **_OPTIONS, _nrt=False)
 
 
 def inline(function: Callable[..., Any]) -> Any:

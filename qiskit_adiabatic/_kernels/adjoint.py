@@ -18,14 +18,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import inline, kernel
-from .lanes import WIDTH, Lanes, load, parity, sincos, splat, store, swap
+from . import bare_kernel, inline
+from .lanes import WIDTH, Lanes, first_aligned, gather, load, parity, sincos, splat, store, swap
 
 PAIR, COMMUTING, DENSE = range(3)
 Complex = tuple[Lanes, Lanes]
 _SIGNS = np.array(
     [[(-1.0) ** (row & (lane | 8)).bit_count() for lane in range(8)] for row in range(16)]
 )
+_STARTS = np.array([np.eye(WIDTH)[0], np.ones(WIDTH)])  # the first row of one |0>, and of eight
 
 
 class Program(NamedTuple):
@@ -71,10 +72,8 @@ def _add(table: np.ndarray, row: int, value: Lanes) -> None:
 
 
 @inline
-def _turn(table: np.ndarray, a: int, b: int, cosine: Lanes, sine: Lanes) -> None:
-    u, v = load(table, a), load(table, b)
-    store(table, a, cosine * u - sine * v)
-    store(table, b, sine * u + cosine * v)
+def _times(turn: Complex, re: Lanes, im: Lanes) -> Complex:
+    return turn[0] * re - turn[1] * im, turn[1] * re + turn[0] * im
 
 
 @inline
@@ -104,30 +103,37 @@ def _pairs(x: int, size: int, parts: int) -> tuple[int, int]:
     If x is all lanes there is no such bit: rows pair with themselves, and sums come out doubled.
     """
     skip = (x >> 3) & -(x >> 3)
-    return skip, (size // 2 if skip else size) // parts
+    return skip, size >> (parts + (skip > 0))
 
 
 @inline
-def _pair(program: Program, k: int, back: bool, part: int, parts: int, work: tuple) -> None:
-    state, memo, values, slopes, local = work
+def _pair(
+    program: Program, k: int, back: bool, part: int, parts: int, work: tuple, known: int
+) -> None:
+    """Angles in the columns from ``known`` on are the same as in the last block."""
+    state, memo, values, slopes, _ = work
     ops, rotations, scales, size = program[0], program[1], program[2], program.size
     first, end, x, p, q = ops[k, 1], ops[k, 2], ops[k, 3], ops[k, 4], ops[k, 5]
-    saved = 2 * len(scales) + 4 * k  # memo holds each rotation's sine and cosine, then quaternions
+    saved = len(scales) + 2 * k  # memo holds each rotation's cosine and sine, then quaternions
     if not back:
-        for row in range(4):
-            store(local, row, splat(row == 0))
         for r in range(first, end):
-            axis = rotations[r, 0]
-            sine, cosine = sincos(0.5 * scales[r] * load(values, rotations[r, 1]))
-            store(memo, 2 * r, sine)
-            store(memo, 2 * r + 1, cosine)
-            _turn(local, 0, 1 + axis, cosine, sine)
-            _turn(local, 1 + (axis + 1) % 3, 1 + (axis + 2) % 3, cosine, sine)
-        for row in range(4):
-            store(memo, saved + row, load(local, row))
-    sense = 1.0 if back else -1.0
-    q0, q1 = load(memo, saved), sense * load(memo, saved + 1)
-    q2, q3 = sense * load(memo, saved + 2), sense * load(memo, saved + 3)
+            if rotations[r, 1] < known:
+                sine, cosine = sincos(0.5 * scales[r] * load(values, rotations[r, 1]))
+                _put(memo, r, 0, cosine, sine)
+        q0, q1, q2, q3 = splat(1), splat(0), splat(0), splat(0)
+        for r in range(first, end):
+            axis, turn = rotations[r, 0], _get(memo, r, 0)
+            if axis == 0:
+                (q0, q1), (q2, q3) = _times(turn, q0, q1), _times(turn, q2, q3)
+            elif axis == 1:
+                (q0, q2), (q3, q1) = _times(turn, q0, q2), _times(turn, q3, q1)
+            else:
+                (q0, q3), (q1, q2) = _times(turn, q0, q3), _times(turn, q1, q2)
+        _put(memo, saved, 0, q0, q1)
+        _put(memo, saved + 1, 0, q2, q3)
+    (q0, q1), (q2, q3) = _get(memo, saved, 0), _get(memo, saved + 1, 0)
+    if not back:
+        q1, q2, q3 = 0 - q1, 0 - q2, 0 - q3
     skip, count = _pairs(x, size, parts)
     about_p = about_r = about_q = splat(0)
     for t in range(part * count, (part + 1) * count):
@@ -142,14 +148,16 @@ def _pair(program: Program, k: int, back: bool, part: int, parts: int, work: tup
             about_p += sp * (_cross(c, b) + _cross(d, a))
             about_r += sp * sq * (_dot(d, a) - _dot(c, b))
             about_q += sq * (_cross(c, a) - _cross(d, b))
-    if back:
-        store(local, 0, about_p)
-        store(local, 1, about_r)
-        store(local, 2, about_q)
-        for r in range(end - 1, first - 1, -1):
-            axis, sine, cosine = rotations[r, 0], load(memo, 2 * r), load(memo, 2 * r + 1)
-            _add(slopes, rotations[r, 1], scales[r] * (1.0 if skip else 0.5) * load(local, axis))
-            _turn(local, (axis + 2) % 3, (axis + 1) % 3, 1 - 2 * sine * sine, 2 * sine * cosine)
+    for r in range(end - 1, first - 1 if back else end, -1):
+        axis, (cosine, sine) = rotations[r, 0], _get(memo, r, 0)
+        turn = 1 - 2 * sine * sine, -2 * sine * cosine
+        if axis == 0:
+            slope, (about_r, about_q) = about_p, _times(turn, about_r, about_q)
+        elif axis == 1:
+            slope, (about_q, about_p) = about_r, _times(turn, about_q, about_p)
+        else:
+            slope, (about_p, about_r) = about_q, _times(turn, about_p, about_r)
+        _add(slopes, rotations[r, 1], scales[r] * (1.0 if skip else 0.5) * slope)
 
 
 @inline
@@ -178,10 +186,12 @@ def _commuting(program: Program, k: int, back: bool, part: int, parts: int, work
                     _mix(state, i + size, x, c, d, u)
                     slope += _dot(d, a) - _dot(c, b) if odd else _cross(c, b) + _cross(d, a)
             else:
+                a = _get(state, i, 0)
+                _put(state, i, 0, *_times((cosine, sine), *a))
                 if back:
-                    slope += _cross(_get(state, i + size, 0), _get(state, i, 0))
-                    _turn(state, 2 * (i + size), 2 * (i + size) + 1, cosine, sine)
-                _turn(state, 2 * i, 2 * i + 1, cosine, sine)
+                    c = _get(state, i + size, 0)
+                    _put(state, i + size, 0, *_times((cosine, sine), *c))
+                    slope += _cross(c, a)
             inner = (inner - fast) & fast
             if not inner:
                 break
@@ -228,7 +238,7 @@ def _measure(program: Program, offset: int, back: bool, part: int, parts: int, w
     """Add expectations to the rows of ``slopes`` from ``offset`` on; set λ from the cotangents."""
     state, _, values, slopes, _ = work
     terms, weights, size = program.terms, program.weights, program.size
-    for i in range(part * size // parts, (part + 1) * size // parts):
+    for i in range(part * size >> parts, (part + 1) * size >> parts):
         a = _get(state, i, 0)
         re = im = splat(0)
         for t in range(len(terms)):
@@ -243,61 +253,64 @@ def _measure(program: Program, offset: int, back: bool, part: int, parts: int, w
             _put(state, i + size, 0, re, im)
 
 
-@kernel
+@bare_kernel
 def execute(
     program: Program,
-    data: tuple[np.ndarray, np.ndarray, np.ndarray],
+    varying: np.ndarray,
+    shared: np.ndarray,
+    cotangents: np.ndarray,
     out: np.ndarray,
-    buffers: tuple[np.ndarray, np.ndarray, np.ndarray],
-    blocks: tuple[int, int],
-    steps: tuple[int, int],
-    shares: tuple[int, int],
+    memory: np.ndarray,
+    scratch: np.ndarray,
+    ranges: tuple[int, ...],
 ) -> None:
-    """Run a range of steps on a range of blocks, over a range of equal shares of the state.
+    """Run ranges of blocks, of steps, and of the ``2**parts`` equal shares of the state.
 
     Step 0 prepares the state, one step follows for each operation, then one that measures, then
-    the operations in reverse. ``data`` holds the columns that vary by sample, the shared columns,
-    and each sample's cotangents. ``out[share, sample]`` gains the slope for every column and then
-    the expectations; it is only as wide as the expectations if there is no backward pass.
+    the operations in reverse. The columns are those that vary by sample, the shared ones, a
+    constant 1, and the cotangents. ``out[share, :, sample]`` gains the slope for every column, with
+    the expectations in place of the cotangents; without a backward pass it has only those.
     """
-    (varying, shared, cotangents), (state, memo, scratch) = data, buffers
-    count, parts, inputs = len(program.operations), len(out), varying.shape[1]
-    offset = inputs + len(shared)
+    first_block, end_block, first_step, end_step, first_part, end_part, parts = ranges
+    count, inputs, size = len(program.operations), varying.shape[1], program.size
+    offset = inputs + len(shared) + 1
     width = offset + cotangents.shape[1]
-    values, slopes, local = scratch[:width], scratch[width : 2 * width], scratch[2 * width :]
-    work = state, memo, values, slopes, local
-    hidden = width - out.shape[2]
-    for column in range(len(shared)):
-        store(values, inputs + column, splat(shared[column]))
-    for block in range(*blocks):
-        base, lanes = block * program.samples, program.samples - 1
-        for lane in range(WIDTH):
-            sample = min(base + (lane & lanes), len(varying) - 1)
-            for column in range(inputs):
-                values[column, lane] = varying[sample, column]
-            for column in range(cotangents.shape[1]):
-                values[offset + column, lane] = cotangents[sample % len(cotangents), column]
-        for part in range(*shares):
-            for column in range(width):
+    hidden = width - out.shape[1]
+    memory, scratch = memory[first_aligned(memory) :], scratch[first_aligned(scratch) :]
+    state, memo = memory, memory[(2 if hidden else 4) * size * WIDTH :]
+    values, slopes = scratch, scratch[width * WIDTH :]
+    work = state, memo, values, slopes, scratch[2 * width * WIDTH :]
+    for column in range(len(shared) + 1):
+        store(values, inputs + column, splat(shared[column] if column < len(shared) else 1.0))
+    for block in range(first_block, end_block):
+        for column in range(inputs):
+            store(values, column, gather(varying, block * program.samples, column, program.samples))
+        for column in range(cotangents.shape[1]):
+            cotangent = gather(cotangents, block * program.samples, column, program.samples)
+            store(values, offset + column, cotangent)
+        known = offset if block == first_block else inputs
+        for part in range(first_part, end_part):
+            for column in range(hidden, width):
                 store(slopes, column, splat(0))
-            for step in range(*steps):
+            for step in range(first_step, end_step):
                 back = step > count + 1
                 k = 2 * count + 1 - step if back else step - 1
                 if step == 0:
-                    for i in range(
-                        part * program.size // parts, (part + 1) * program.size // parts
-                    ):
+                    for i in range(part * size >> parts, (part + 1) * size >> parts):
                         _put(state, i, 0, splat(0), splat(0))
-                    for lane in range(program.samples * (part == 0)):
-                        state[0, lane] = 1
+                    if part == 0:
+                        store(state, 0, load(_STARTS, program.samples > 1))
                 elif step == count + 1:
                     _measure(program, offset, hidden == 0, part, parts, work)
                 elif program.operations[k, 0] == PAIR:
-                    _pair(program, k, back, part, parts, work)
+                    _pair(program, k, back, part, parts, work, known)
                 elif program.operations[k, 0] == COMMUTING:
                     _commuting(program, k, back, part, parts, work)
                 elif part == 0:  # Its lanes straddle the shares, so one thread does it all.
                     _dense(program, k, back, work)
-            for lane in range(WIDTH):
-                for column in range(hidden, width):
-                    out[part, base + (lane & lanes), column - hidden] += slopes[column, lane]
+            for column in range(hidden, width):
+                if program.samples > 1:
+                    _add(out[part, column - hidden], block, load(slopes, column))
+                else:
+                    for lane in range(WIDTH):
+                        out[part, column - hidden, block] += slopes[column * WIDTH + lane]

@@ -7,7 +7,7 @@ them to the widest registers that the processor has. Loads and stores are not bo
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -18,7 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from . import inline
 
 WIDTH = 8
-Lanes = Any  # in annotations; the values exist only in compiled code
+Lanes: TypeAlias = Any  # in annotations; the values exist only in compiled code
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
@@ -138,6 +138,27 @@ def parity(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """``parity(integer)``: 1 if an odd number of its bits are set, otherwise 0."""
     bits = context.cast(builder, args[0], signature.args[0], types.intp)
     return builder.and_(builder.ctpop(bits), bits.type(1))
+
+
+@inline
+def first_aligned(array: np.ndarray) -> np.int64:
+    """Return the index of a flat array's first entry that starts a cache line."""
+    return -(np.int64(array.ctypes.data) >> 3) & (WIDTH - 1)
+
+
+@_typed(_LANES)
+def _with_lane(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.insert_element(args[0], args[2], args[1])
+
+
+@inline
+def gather(table: np.ndarray, row: int, column: int, count: int) -> Lanes:
+    """Return 1 or 8 entries down a column. The table's last row stands in for those past it."""
+    result = splat(0)
+    for lane in range(WIDTH):
+        entry = table[min(row + (lane & (count - 1)), len(table) - 1), column]
+        result = _with_lane(result, lane, entry)
+    return result
 
 
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))

@@ -26,8 +26,8 @@ def spread(task: Callable[[int, int], object], count: int, seconds: float) -> No
     the caller's. Each item must write only its own output, so that results do not depend on the
     number of threads, which ``NUMBA_NUM_THREADS`` sets.
     """
-    shares = min(numba.config.NUMBA_NUM_THREADS, count, int(seconds / _WORTH_A_THREAD))
-    if shares < 2:
+    shares = int(seconds / _WORTH_A_THREAD)
+    if shares < 2 or (shares := min(shares, count, numba.config.NUMBA_NUM_THREADS)) < 2:
         task(0, count)
         return
     ranges = [(count * i // shares, count * (i + 1) // shares) for i in range(shares)]

@@ -58,7 +58,7 @@ class Columns:
 
     def chain(self, slopes: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return slopes for the parameters, from slopes for all columns; this reuses ``slopes``."""
-        result = slopes[:, len(self.nonlinear) :][:, : len(self.index)]
+        result = slopes[:, len(self.nonlinear) : len(self.nonlinear) + len(self.index)]
         if self.nonlinear:
             _, inner, places = self._functions
             for (row, column), slope in zip(places, inner(*inputs.T, *weights), strict=True):

@@ -8,7 +8,7 @@ from qiskit.circuit import Parameter, QuantumCircuit
 
 from .. import _checks
 from .._kernels.adjoint import DENSE, Program, execute
-from .._kernels.lanes import aligned_zeros
+from .._kernels.lanes import WIDTH
 from .._kernels.threads import spread
 from ..algebra import OperatorLike, as_hermitian
 from .angles import Columns
@@ -17,15 +17,18 @@ from .decompose import read
 
 MAX_QUBITS = 28
 _SHARED_SIZE = 2**14  # from this many row pairs (17 qubits), threads share one state
-_SHARES = 16  # fixed, so that sums do not depend on the number of threads
+_PARTS = (
+    4  # it has 2**4 shares: a fixed number, so that sums do not depend on the number of threads
+)
 _SECONDS_PER_ROW = 2e-9
+_ONE = np.ones((1, 1))
 
 
 class Engine:
     """A circuit compiled once, then run from ``|0>`` on many samples.
 
     ``inputs`` have one row per sample and ``weights`` are shared. Both are finite float64 arrays,
-    ordered like ``input_params`` and ``weight_params``.
+    and ``weights`` and cotangents are contiguous. They are ordered like ``input_params`` and ``weight_params``.
     """
 
     def __init__(
@@ -56,10 +59,13 @@ class Engine:
         self._local_rows = int(2 * dense.max(initial=2))
         passes = 2 * len(program.operations) + len(program.terms) + dense.sum()
         self._block_seconds = _SECONDS_PER_ROW * (program.size * passes + 8 * len(program.scales))
+        self._by_output = [_only(program, output) for output in range(self.num_outputs)]
+        self._memo_rows = 2 * len(program.scales) + 4 * len(program.operations)
+        self._unused = np.zeros((1, self.num_outputs))
 
     def expectations(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the expectations, of shape (samples, observables)."""
-        return self._run(self._program, inputs, weights, np.zeros((1, self.num_outputs)), False)
+        return self._run(self._program, inputs, weights, self._unused, False)
 
     def gradients(
         self, inputs: np.ndarray, weights: np.ndarray, cotangents: np.ndarray
@@ -72,16 +78,13 @@ class Engine:
         out = self._run(self._program, inputs, weights, cotangents, True)
         return out[:, -self.num_outputs :], self._columns.chain(out, inputs, weights)
 
-    def jacobian(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Return all gradients, of shape (samples, observables, inputs + weights)."""
-        rows = []
-        for output in range(self.num_outputs):
-            own = self._program.terms[:, 2] == output
-            terms, coefficients = self._program.terms[own] * [1, 1, 0], self._program.weights[own]
-            program = self._program._replace(terms=terms, weights=coefficients)
-            out = self._run(program, inputs, weights, np.ones((1, 1)), True)
-            rows.append(self._columns.chain(out, inputs, weights))
-        return np.stack(rows, axis=1) if len(rows) > 1 else rows[0][:, None]
+    def jacobian(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the expectations, and gradients of shape (samples, observables, parameters)."""
+        outs = [self._run(program, inputs, weights, _ONE, True) for program in self._by_output]
+        rows = [self._columns.chain(out, inputs, weights) for out in outs]
+        if len(rows) == 1:
+            return outs[0][:, -1:], rows[0][:, None]
+        return np.column_stack([out[:, -1] for out in outs]), np.stack(rows, axis=1)
 
     def _run(
         self,
@@ -91,33 +94,38 @@ class Engine:
         cotangents: np.ndarray,
         backward: bool,
     ) -> np.ndarray:
-        varying = self._columns.with_nonlinear(inputs, weights)
-        arrays = varying, np.append(weights, 1.0), cotangents
-        data = tuple(np.require(array, float, "CW") for array in arrays)
-        width = sum(array.shape[-1] for array in data)
+        varying = np.ascontiguousarray(self._columns.with_nonlinear(inputs, weights))
+        width = varying.shape[1] + len(weights) + 1 + cotangents.shape[1]
         blocks = -(-len(inputs) // program.samples)
         steps = (1 + backward) * len(program.operations) + 2
-        shares = _SHARES if program.size >= _SHARED_SIZE else 1
-        out = np.zeros((shares, blocks * program.samples, width if backward else self.num_outputs))
-        state_rows = 2 * program.size * (1 + backward)
-        memo_rows = 2 * len(program.scales) + 4 * len(program.operations)
-        scratch_rows = 2 * width + self._local_rows
+        parts = _PARTS * (program.size >= _SHARED_SIZE)
+        out = np.zeros(
+            (2**parts, width if backward else self.num_outputs, blocks * program.samples)
+        )
+        data = program, varying, weights, cotangents, out
+        # One spare row lets the kernel align each buffer.
+        memory_size = WIDTH * (2 * program.size * (1 + backward) + self._memo_rows + 1)
+        scratch_size = WIDTH * (2 * width + self._local_rows + 1)
+        if not parts:
 
-        def run_blocks(start: int, stop: int) -> None:
-            rows = aligned_zeros(state_rows + memo_rows + scratch_rows)
-            buffers = rows[:state_rows], rows[state_rows:-scratch_rows], rows[-scratch_rows:]
-            execute(program, data, out, buffers, (start, stop), (0, steps), (0, 1))
+            def run_blocks(start: int, stop: int) -> None:
+                ranges = start, stop, 0, steps, 0, 1, 0
+                execute(*data, np.empty(memory_size), np.empty(scratch_size), ranges)
 
-        if shares == 1:
             spread(run_blocks, blocks, blocks * self._block_seconds * (1 + 2 * backward))
-            return out[0, : len(inputs)]
+            return out[0].T[: len(inputs)]
 
         def run_shares(block: int, step: int, start: int, stop: int) -> None:
-            buffers = state, memo, aligned_zeros(scratch_rows)
-            span = (block, block + 1), (step, step + 1), (start, stop)
-            execute(program, data, out, buffers, *span)
+            ranges = block, block + 1, step, step + 1, start, stop, parts
+            execute(*data, memory, np.empty(scratch_size), ranges)
 
-        state, memo = aligned_zeros(state_rows), aligned_zeros(memo_rows)
+        memory = np.empty(memory_size)
         for block, step in np.ndindex(blocks, steps):
-            spread(partial(run_shares, block, step), shares, 1.0)
-        return out.sum(axis=0)
+            spread(partial(run_shares, block, step), 2**parts, 1.0)
+        return out.sum(axis=0).T
+
+
+def _only(program: Program, output: int) -> Program:
+    """Return the program with just one of its observables."""
+    own = program.terms[:, 2] == output
+    return program._replace(terms=program.terms[own] * [1, 1, 0], weights=program.weights[own])

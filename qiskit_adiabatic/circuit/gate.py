@@ -1,7 +1,7 @@
 """The rotation of a Hamiltonian vector, as a Qiskit gate."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit.circuit import (
@@ -18,7 +18,7 @@ from ..algebra import Hermitian, OperatorLike, as_hermitian, rotation_unitary
 from ..algebra.operators import MAX_DENSE_DIM
 from .axis import BasisStep, PauliStep, factorise, name_and_label
 
-Angle = float | ParameterExpression
+Angle: TypeAlias = float | ParameterExpression
 _STANDARD = {"X": "rx", "Y": "ry", "Z": "rz", "XX": "rxx", "YY": "ryy", "ZZ": "rzz"}
 
 

@@ -1,7 +1,7 @@
 """Expectations and parameter-shift gradients through any V2 estimator or sampler."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit.circuit import ClassicalRegister, Parameter, QuantumCircuit
@@ -9,7 +9,7 @@ from qiskit.primitives import BaseEstimatorV2, BaseSamplerV2
 from qiskit.quantum_info import PauliList, SparsePauliOp
 from qiskit.transpiler import PassManager, generate_preset_pass_manager
 
-Primitive = BaseEstimatorV2 | BaseSamplerV2
+Primitive: TypeAlias = BaseEstimatorV2 | BaseSamplerV2
 # Shifts and their weights, for axes with eigenvalues ±1, and for those that also have 0.
 _TWO_TERM = np.array([np.pi / 2]), np.array([0.5])
 _FOUR_TERM = np.array([np.pi / 2, 3 * np.pi / 2]), np.array([2**0.5 + 1, 1 - 2**0.5]) / 32**0.5

@@ -51,7 +51,9 @@ class RotationModel(BaseEstimator):
 
     primitive: Any
     pass_manager: Any
+    alpha_: float
     _shape: Shape
+    _scaled: np.ndarray  # the weights for standardised features, where a warm start resumes
     _table: np.ndarray  # a sample's angles are X @ _table[:-1] + _table[-1]
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:

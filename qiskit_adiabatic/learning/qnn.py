@@ -1,8 +1,10 @@
 """The adjoint engine as a qiskit-machine-learning network."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
@@ -73,7 +75,28 @@ class AdjointQNN(NeuralNetwork):
 
     def _backward(
         self, input_data: np.ndarray | None, weights: np.ndarray | None
-    ) -> tuple[np.ndarray | None, np.ndarray]:
-        jacobian = self._engine.jacobian(*self._values(input_data, weights))
-        inputs = jacobian[..., : self.num_inputs] if self.input_gradients else None
-        return inputs, jacobian[..., self.num_inputs :]
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        return self._split(self._engine.jacobian(*self._values(input_data, weights))[1])
+
+    def _split(self, jacobian: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+        count = self._num_inputs
+        return (
+            jacobian[..., :count] if self._input_gradients and count else None,
+            jacobian[..., count:] if self._num_weights else None,
+        )
+
+    def _validate_backward_output(self, input_grad: Any, weight_grad: Any, shape: Any) -> Any:
+        if shape is None or len(shape) <= 2:  # Already in shape, and the checks take microseconds.
+            return input_grad, weight_grad
+        return super()._validate_backward_output(input_grad, weight_grad, shape)
+
+    def forward_backward(
+        self, input_data: ArrayLike | None, weights: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """Return what ``forward`` and then ``backward`` return, for the cost of ``backward``."""
+        inputs, shape = self._validate_input(input_data)
+        values, jacobian = self._engine.jacobian(
+            *self._values(inputs, self._validate_weights(weights))
+        )
+        gradients = self._validate_backward_output(*self._split(jacobian), shape)
+        return self._validate_forward_output(values, shape), *gradients

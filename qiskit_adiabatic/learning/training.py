@@ -77,7 +77,8 @@ def _walk(
     sample: Objective, held: np.ndarray, weights: np.ndarray, alphas: Sequence[float]
 ) -> tuple[list[np.ndarray], list[float]]:
     train, test = (sample.subset(s > 0, (s * sample.counts)[s > 0]) for s in (1 - held, held))
-    path, losses = [], []
+    path: list[np.ndarray] = []
+    losses = []
     with one_blas_thread():
         for alpha in alphas:
             weights = _lbfgs(train.penalised(alpha), weights, _SCOUT_ITERATIONS[bool(path)]).x
