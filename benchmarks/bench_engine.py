@@ -1,10 +1,10 @@
-"""Forward pass plus weight gradient of <Z> on the last qubit, through `AdjointQNN`.
+"""`AdjointQNN.forward` plus `backward`, for ⟨Z⟩ on the last qubit.
 
 Sizes are (qubits, layers, samples). A re-uploading layer is RY(x), RZ, RY, RZ on each qubit and a
 chain of CZ; on one qubit it is the paper's. Library ansätze follow one RY(x) per qubit. All run in
 float64. JAX is PennyLane's `default.qubit` under `jax.jit` and `vmap`, warm, and returns only the
 gradient summed over samples. `lightning.qubit` (adjoint) and `EstimatorQNN` loop over samples, so
-they are timed on the first few and scaled up.
+they are timed on the first few and scaled up, as is JAX on 20 qubits.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from qiskit.circuit import ParameterVector, library
 from qiskit_adiabatic import AdjointQNN, reuploading_circuit
 
 from .harness import best_time, compare
-from .peers import pennylane_gates
+from .peers import jax_gradient, pennylane_gates
 
 CORE = [(1, 3, 200), (1, 3, 20000), (4, 4, 200), (8, 4, 200), (12, 2, 64)]
 CASES = [("re-uploading", *size) for size in CORE] + [
@@ -59,7 +59,7 @@ def ours(*case):
 
 
 def peers(*case):
-    """Return the peers' times, and JAX's gradient."""
+    """Return the peers' times, and our gradient's distance from JAX's."""
     import jax
     import pennylane as qml
 
@@ -75,12 +75,10 @@ def peers(*case):
         return qml.expval(qml.Z(qubits - 1))
 
     node = jax.vmap(qml.QNode(model, qml.device("default.qubit", qubits)), (None, 0))
-    jitted = jax.jit(jax.value_and_grad(lambda w, x: node(w, x).sum()))
-    batch = x if qubits < 20 else x[:1]  # At 20 qubits, backpropagating 8 samples needs over 20 GB.
-    gradient = sum(jitted(w, part)[1] for part in x.reshape(-1, *batch.shape))
-    times = {
-        "JAX": best_time(lambda: jax.block_until_ready(jitted(w, batch))) * samples / len(batch)
-    }
+    batch = x if qubits < 20 else x[:1]  # Backpropagation stores every state of every sample.
+    seconds, gradient = jax_gradient(lambda w, x: node(w, x).sum(), (w, batch), small=qubits <= 4)
+    times = {"JAX": seconds * samples / len(batch)}
+    error = abs(ours(*case)()[1][: len(batch)].sum(axis=(0, 1)) - gradient).max() / len(batch)
 
     # Tapes go straight to the device, which spares Lightning the cost of a QNode and of autograd.
     device, few = qml.device("lightning.qubit", qubits), x[: 20 if qubits < 16 else 1]
@@ -89,7 +87,7 @@ def peers(*case):
         tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(False))
     seconds = best_time(lambda: device.execute_and_compute_derivatives(tapes))
     times["Lightning"] = seconds * samples / len(few)
-    return times, np.asarray(gradient)
+    return times, error
 
 
 def estimator_qnn(*case):
@@ -107,8 +105,7 @@ def estimator_qnn(*case):
 
 def run():
     for case in CASES:
-        times, gradient = peers(*case)
-        error = abs(ours(*case)()[1].sum(axis=(0, 1)) - gradient).max() / case[3]
+        times, error = peers(*case)
         columns = {"Difference": f"{error:.0e}", "Ratio to EstimatorQNN": ""}
         if case[0] == "re-uploading":
             ratio = estimator_qnn(*case) / best_time(ours(*case))

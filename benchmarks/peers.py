@@ -1,4 +1,10 @@
-"""A Qiskit circuit as the same circuit in PennyLane."""
+"""PennyLane and JAX as peers."""
+
+from functools import partial
+
+import numpy as np
+
+from .harness import best_time
 
 _GATES = {"rx": "RX", "ry": "RY", "rz": "RZ", "cx": "CNOT", "cz": "CZ", "h": "Hadamard"}
 _GATES |= {"rxx": "IsingXX", "ryy": "IsingYY", "rzz": "IsingZZ"}
@@ -19,3 +25,21 @@ def pennylane_gates(circuit, parameters):
             gate(*(bound.get(p, p) for p in params), wires=wires)
 
     return queue
+
+
+def jax_gradient(function, args, small):
+    """Return the best warm time of a jitted value and gradient, and that gradient.
+
+    On small states XLA's fusion can repeat work many times over, so there it is also turned off.
+    """
+    import jax
+
+    times = []
+    for options in [{}, {"xla_disable_hlo_passes": "fusion"}][: 1 + small]:
+        jitted = jax.jit(jax.value_and_grad(function), compiler_options=options)
+        call = partial(
+            lambda f, args: jax.block_until_ready(f(*args)), jitted, jax.device_put(args)
+        )
+        gradient = np.asarray(call()[1])
+        times.append(best_time(call))
+    return min(times), gradient
