@@ -1,17 +1,16 @@
 """Follow a batch of tracks with the propagators of the turning frame."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from .._progress import progress_bar
 from ._matrix_free import follow_paulis, pays
-from ._propagators import WHOLE, dagger, product, qubit_tracks, shaped, turn
+from ._propagators import ENTRIES, WHOLE, dagger, product, qubit_tracks, shaped, turn
 from ._states import ground_size
 from .timings import Timing
 from .track import Rotation, Track
-
-_ENTRIES = 2**16  # matrix entries handled at once, so that memory does not follow the batch
 
 
 def rotate(rotation: Rotation, angles: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -66,7 +65,7 @@ def follow(
     # Along a ramp, each point in time has a table of steps about as long as the phase.
     tabled = times.shape[1] > 1 and not timing._profile.is_constant
     steps = tabled * int(durations.max(initial=0) * np.ptp(energies))
-    size = max(1, _ENTRIES // max(track.dim**2, steps))
+    size = max(1, ENTRIES // max(track.dim**2, steps))
     with progress_bar(durations.size, "Rotations", progress) as bar:
         for first in range(0, len(times), size):
             rows = np.arange(first, min(first + size, len(times)))
@@ -76,16 +75,21 @@ def follow(
                 angles, lasts = track.angle_table[k, rows], durations[k, rows]
                 moved = _apply(rotation.axis.matrix, rotation, frames, np.zeros_like(frames))
                 run = partial(_advance, energies, rotation, timing, tolerance)
-                samples = product(dagger(frames), moved), angles, lasts, amplitudes
-                inside = np.argwhere((clock >= 0) & (clock < lasts[:, None]))
-                for chunk in range(0, len(inside), size):
-                    n, point = inside[chunk : chunk + size].T
-                    reach = clock[n, point] / lasts[n]
-                    turned = rotate(
-                        rotation, angles[n] * timing._profile.progress(reach), frames[n]
-                    )
-                    record((rows[n], point), turned, run(*(a[n] for a in samples), reach=reach))
-                frames, amplitudes = rotate(rotation, angles, frames), run(*samples)
+                samples = product(dagger(frames), moved), angles, lasts
+                n, point = np.nonzero((clock >= 0) & (clock < lasts[:, None]))
+                # The start of each sample's rotation, and then the points inside it.
+                reach = np.append(np.zeros(len(rows)), clock[n, point] / lasts[n])
+                known = np.concatenate([amplitudes, amplitudes[n]])
+                for new, origins in _legs(n, len(rows), tabled, size):
+                    m, ends = n[new], new + len(rows)
+                    spans = np.transpose([reach[origins], reach[ends]])
+                    known[ends] = run(*(a[m] for a in samples), known[origins], spans)
+                    turns = angles[m] * timing._profile.progress(reach[ends])
+                    record((rows[m], point[new]), rotate(rotation, turns, frames[m]), known[ends])
+                frames, amplitudes = (
+                    rotate(rotation, angles, frames),
+                    run(*samples, amplitudes, WHOLE),
+                )
                 clock = clock - lasts[:, None]
                 bar.update(len(rows))
             record((rows, -1), frames, amplitudes)
@@ -93,6 +97,25 @@ def follow(
             for array in states, fidelities:
                 array[rows[n], point] = array[rows[n], -1]
     return states, fidelities
+
+
+def _legs(
+    owners: np.ndarray, num_samples: int, chained: bool, size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield groups of at most ``size`` points, and where each is reached from.
+
+    Origins count the samples' starts and then the points, which are sorted by their ``owners``.
+    If ``chained``, a sample's point number r follows on from r without its lowest set bit. P
+    points then cost log P passes over the rotation, rather than P, in only log P groups.
+    """
+    points = np.arange(len(owners))
+    ranks = 1 + points - owners.searchsorted(owners) if chained else np.ones_like(points)
+    strides = ranks & -ranks
+    origins = np.where(ranks == strides, owners, num_samples + points - strides)
+    for stride in np.unique(strides)[::-1]:
+        group = points[strides == stride]
+        for first in range(0, len(group), size):
+            yield group[first : first + size], origins[group[first : first + size]]
 
 
 def _advance(
@@ -104,17 +127,16 @@ def _advance(
     angles: np.ndarray,
     durations: np.ndarray,
     amplitudes: np.ndarray,
-    *,
-    reach: np.ndarray = WHOLE,
+    spans: np.ndarray,
 ) -> np.ndarray:
-    """Return the amplitudes after the fraction ``reach`` of one rotation's time."""
-    elapsed = durations * reach
+    """Return the amplitudes at the end of a span, in fractions of one rotation's time."""
+    elapsed = durations * np.diff(spans)[:, 0]
     if timing.counterdiabatic:
         return np.exp(-1j * elapsed[:, None, None] * energies[:, None]) * amplitudes
     norm = float(abs(rotation.axis.eigh[0]).max())
     phase = (elapsed * np.ptp(energies) + abs(angles) * norm).max()
     run = partial(turn, energies, axes, norm, angles, elapsed, amplitudes)
-    return shaped(run, timing._profile, phase, tolerance, reach)
+    return shaped(run, timing._profile, phase, tolerance, spans)
 
 
 def _whole_qubit(

@@ -1,8 +1,8 @@
 """The operators ``A_k`` of ``i dv/dt = sum_k f_k(t) A_k v``, ready for the Taylor kernel.
 
 For the Schrödinger equation v is the state and ``A_k = H_k``. For Lindblad's, v is the flattened
-density matrix, ``A_k = [H_k, .]``, and one more A, with coefficient 1, is i times the dissipator.
-Both are Pauli sums for one kernel, unless the matrices are so full that NumPy is faster.
+density matrix, ``A_k = [H_k, .]``, and an A with coefficient 1 also holds i times the dissipator.
+They are applied as Pauli sums, as sparse or dense matrices, or by BLAS, whichever is fastest.
 """
 
 import math
@@ -16,13 +16,16 @@ from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 from scipy import sparse
 
 from .. import _checks
+from .._kernels.lanes import WIDTH
+from .._kernels.matrices import Entries, pack, to_bands
 from .._kernels.pauli import TILE, Strings, join, tabulate
 from ..algebra import Hermitian
 from ..algebra.matrix_free import MatrixFree, as_product, check_qubits, threaded_product, to_strings
 
 MAX_MIXED_QUBITS = 10
-_MAX_TILED_DIM = 64  # of a matrix that acts on state vectors
+_MAX_ENTRIES = 2**22  # in the generators as matrices
 _MAX_STRINGS = 2**18  # in a Lindblad generator
+_MAX_TINY = 8  # entries of a vector that would leave most of a Pauli tile empty
 _MIN_THREADED = 2**18  # floats in a vector
 
 
@@ -82,37 +85,117 @@ def split_trace(operator: Hermitian) -> tuple[float, Hermitian]:
     return mean, Hermitian(data, operator.dim)
 
 
-def _floats(entries: int) -> int:
-    return TILE * -(-2 * entries // TILE)
+def _floats(entries: int, unit: int = 2 * WIDTH) -> int:
+    return unit * -(-2 * entries // unit)
 
 
 def _tiled(sums: Sequence[Strings], side: int, entries: int) -> Generators:
-    size = _floats(entries)
+    size = _floats(entries, TILE)
     tiles = tabulate([strings.on_floats() for strings in sums], size)
     products = [threaded_product(tiles, k) for k in range(len(sums))]
     return Generators(products if size >= _MIN_THREADED else tiles, side, size)
 
 
-def _untiled(functions: Sequence[Any], shape: tuple[int, ...]) -> Generators:
+def _banded(matrices: Sequence[Entries], side: int, entries: int) -> Generators:
+    return Generators(to_bands(matrices, _floats(entries)), side, _floats(entries))
+
+
+def _in_python(functions: Sequence[Any], shape: tuple[int, ...]) -> Generators:
     products = [as_product(function, complex, shape) for function in functions]
     return Generators(products, shape[0], _floats(math.prod(shape)))
 
 
+def _matrix(data: Any) -> Any:
+    """Return a matrix that is sparse if that pays."""
+    if isinstance(data, SparsePauliOp):
+        data = data.to_matrix(sparse=data.num_qubits > 5)
+    if data.shape[0] <= 32:
+        return data.toarray() if sparse.issparse(data) else data
+    if _count(data) < 0.05 * data.shape[0] ** 2:
+        return sparse.csr_array(data)
+    return data.toarray() if sparse.issparse(data) else data
+
+
+def _count(data: Any) -> int:
+    """Bound the number of entries that are not zero."""
+    if isinstance(data, SparsePauliOp):
+        return len(np.unique(to_strings(data).x)) << data.num_qubits
+    return int(data.nnz if sparse.issparse(data) else np.count_nonzero(data))
+
+
+def _entries(matrix: Any) -> Entries:
+    rows, columns = np.array(matrix.nonzero(), np.int64)
+    return Entries(rows, columns, matrix[rows, columns] if len(rows) else np.zeros(0))
+
+
 def schrodinger(operators: Sequence[Hermitian]) -> Generators:
     """Return the generators of a state vector's motion."""
-    dim, side = operators[0].dim, 2 ** operators[0].num_qubits
-    if dim <= _MAX_TILED_DIM or all(op.is_pauli_sum for op in operators):
-        return _tiled([to_strings(op.data) for op in operators], side, side)
+    dim, sums = operators[0].dim, [op.data for op in operators if op.is_pauli_sum]
+    if len(sums) == len(operators) and dim > _MAX_TINY:
+        return _tiled([to_strings(data) for data in sums], dim, dim)
+    counts = [_count(op.data) for op in operators]
+    if dim > _MAX_TINY and sum(counts) > 0.3 * len(counts) * dim**2:
+        return Generators(pack([op.matrix for op in operators], _floats(dim)), dim, _floats(dim))
+    if sum(counts) <= _MAX_ENTRIES:
+        return _banded([_entries(_matrix(op.data)) for op in operators], dim, dim)
     products = [MatrixFree(op).__matmul__ if op.is_pauli_sum else op.data.dot for op in operators]
-    return _untiled(products, (dim,))
+    return _in_python(products, (dim,))
 
 
-def lindblad(operators: Sequence[Hermitian], jumps: Sequence[Any]) -> Generators:
-    """Return the generators of a density matrix's motion, the dissipator's last."""
-    dim, side = operators[0].dim, 2 ** operators[0].num_qubits
-    hs, ls = [to_strings(op.data) for op in operators], [to_strings(jump) for jump in jumps]
+def lindblad(operators: Sequence[Hermitian], jumps: Sequence[Any], static: int) -> Generators:
+    """Return the generators of a density matrix's motion.
+
+    The dissipator joins operator number ``static``, or comes last if there is no such operator.
+    """
+    dim, given = operators[0].dim, [op.data for op in operators]
+    is_pauli = dim**2 > _MAX_TINY and all(isinstance(a, SparsePauliOp) for a in [*given, *jumps])
+    if is_pauli and (generators := _pauli_lindblad(given, jumps, static, dim)):
+        return generators
+    # Each generator is  A rho - rho A† + i sum L rho L†,  for an A and a list of L.
+    parts: list[tuple[Any, list[Any]]] = [(_matrix(data), []) for data in given]
+    if ls := [_matrix(jump) for jump in jumps]:
+        decay = -0.5j * sum(jump.conj().T @ jump for jump in ls)
+        joined = sum((a for a, _ in parts[static : static + 1]), decay)
+        parts[static : static + 1] = [(_matrix(joined), ls)]
+    count = sum(2 * dim * _count(a) for a, _ in parts) + sum(_count(jump) ** 2 for jump in ls)
+    # Matrix products cost less for each entry than the kernel, but more for each call.
+    if count <= min(_MAX_ENTRIES, (len(parts) + 2 * len(ls)) * (2**15 + 32 * dim**2)):
+        return _banded([_superoperator(*part) for part in parts], dim, dim**2)
+    products = [partial(_sandwich, *part) for part in parts]
+    return _pauli_lindblad(given, jumps, static, dim) or _in_python(products, (dim, dim))
+
+
+def _superoperator(a: Any, jumps: Sequence[Any]) -> Entries:
+    dim = a.shape[0]
+
+    def between(left: Entries, right: Entries, factor: complex) -> tuple[np.ndarray, ...]:
+        rows, columns = dim * left.rows[:, None], dim * left.columns[:, None]
+        values = np.outer(factor * left.values, right.values.conj())
+        return (rows + right.rows).ravel(), (columns + right.columns).ravel(), values.ravel()
+
+    a, one = _entries(a), Entries(np.arange(dim), np.arange(dim), np.ones(dim))
+    terms = [between(a, one, 1), between(one, a, -1)]
+    terms += [between(jump, jump, 1j) for jump in map(_entries, jumps)]
+    return Entries(*map(np.concatenate, zip(*terms, strict=True)))
+
+
+def _sandwich(a: Any, jumps: Sequence[Any], rho: np.ndarray) -> np.ndarray:
+    """Apply a generator as ``M - M†``, which on a Hermitian rho takes half the products."""
+    half = a @ rho
+    for jump in jumps:
+        half += jump @ (0.5j * (jump @ rho).conj().T)
+    half -= half.conj().T
+    return half
+
+
+def _pauli_lindblad(
+    operators: Sequence[Any], jumps: Sequence[Any], static: int, dim: int
+) -> Generators | None:
+    """Return the generators as Pauli sums, unless those would be too long."""
+    side = 1 << (dim - 1).bit_length()
+    hs, ls = [to_strings(data) for data in operators], [to_strings(jump) for jump in jumps]
     if sum(2 * len(h.x) for h in hs) + sum(3 * len(jump.x) ** 2 for jump in ls) > _MAX_STRINGS:
-        return _untiled(_matrix_lindblad([op.data for op in operators], jumps), (dim, dim))
+        return None
 
     def on_both_sides(a: Strings) -> Strings:  # A rho - rho A†
         return join([Strings(a.x * side, a.z * side, a.c), Strings(a.x, a.z, -a.c.conj())])
@@ -124,26 +207,7 @@ def lindblad(operators: Sequence[Hermitian], jumps: Sequence[Any]) -> Generators
         signs = 1.0 - 2 * (np.bitwise_count(x & (za ^ z)) & 1)
         decay = Strings(*map(np.ravel, (xa ^ x, za ^ z, -0.5j * signs * products)))
         dissipator.append(on_both_sides(decay))
-    sums = [on_both_sides(h) for h in hs] + ([join(dissipator)] if jumps else [])
+    sums = [on_both_sides(h) for h in hs]
+    if jumps:
+        sums[static : static + 1] = [join(sums[static : static + 1] + dissipator)]
     return _tiled(sums, side, side * side)
-
-
-def _matrix_lindblad(operators: Sequence[Any], jumps: Sequence[Any]) -> list[Any]:
-    """Return the generators as ``M - M†``, which on a Hermitian rho takes half the products."""
-
-    def compact(data: Any) -> Any:
-        matrix = sparse.csr_array(data.to_matrix(True) if isinstance(data, SparsePauliOp) else data)
-        return matrix if matrix.nnz < 0.05 * matrix.shape[0] ** 2 else matrix.toarray()
-
-    def generator(left: Any, sandwiches: Sequence[Any], rho: np.ndarray) -> np.ndarray:
-        half = left @ rho
-        for jump in sandwiches:
-            half += jump @ (0.5j * (jump @ rho).conj().T)
-        half -= half.conj().T
-        return half
-
-    functions = [partial(generator, compact(data), []) for data in operators]
-    if jumps := [compact(jump) for jump in jumps]:
-        decay = compact(-0.5j * sum(jump.conj().T @ jump for jump in jumps))
-        functions.append(partial(generator, decay, jumps))
-    return functions

@@ -6,6 +6,7 @@ import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter
 from qiskit.quantum_info import SparsePauliOp
+from qiskit_aer import AerSimulator
 
 from ..algebra import Hermitian, as_hermitian
 from ..circuit import HamiltonianRotationGate
@@ -44,18 +45,22 @@ def product_formula(
     min_steps: int,
 ) -> QuantumCircuit:
     """Return the shortest circuit found, of order 2 or 4, that takes ``start`` near ``target``."""
-    from qiskit_aer import AerSimulator
-
     empty = QuantumCircuit(hamiltonian.num_qubits)
     if not hamiltonian.duration:
         return empty
-    terms = hamiltonian._polynomial_terms(accuracy / 100)
+    terms = []
+    for operator, pieces in hamiltonian._polynomial_terms(accuracy / 100):
+        # The units go into the angles, since Qiskit rounds the numbers in a symbolic gate.
+        norm = norm_bound(operator.data) or 1
+        terms.append(
+            (as_hermitian(operator.data / norm), pieces._replace(coeffs=pieces.coeffs * norm))
+        )
     parts = [(factor, pieces) for operator, pieces in terms for factor in _factors(operator)]
     parts.sort(key=lambda part: part[0].size())  # the last part is applied half as often
     # Steps are even in a mixture of time and action, so that they crowd into strong pulses.
     edges = [np.linspace(0, hamiltonian.duration, 1025), *(pieces.starts for _, pieces in terms)]
     knots = np.unique(np.concatenate(edges).clip(0))
-    action = sum(norm_bound(op) * abs(np.diff(integral(pieces, knots))) for op, pieces in terms)
+    action = sum(abs(np.diff(integral(pieces, knots))) for _, pieces in terms)
     clock = np.append(0, np.cumsum(action + (np.sum(action) or 1) * np.diff(knots) / knots[-1] / 4))
 
     def build(steps: int, order: int) -> QuantumCircuit:

@@ -40,19 +40,20 @@ class Profile:
             raise ValueError(f"{name} must have a positive area over [0, 1], got {area:.3g}.")
         self.speed.c /= area
         self.progress = self.speed.antiderivative()
+        self._moment = self.progress.antiderivative()
         self.is_constant = function is _NAMED["constant"]
 
-    def shares(self, steps: int, reach: np.ndarray) -> np.ndarray:
-        """Return the area to give each of ``2 * steps`` equal times from 0 to each ``reach``.
+    def shares(self, steps: int, spans: np.ndarray) -> np.ndarray:
+        """Return the area to give each of ``2 * steps`` equal times within each ``(start, stop)``.
 
         The two halves of a step match its area and its first moment. Holding the function
         constant on each half is then the commutator-free Magnus method of order four.
         """
-        grid = reach[:, None] * np.linspace(0, 1, steps + 1)
+        grid = spans[:, :1] + np.diff(spans) * np.linspace(0, 1, steps + 1)
         progress = self.progress(grid)
-        mean = np.diff(self.progress.antiderivative()(grid)) / np.maximum(np.diff(grid), 1e-300)
+        mean = np.diff(self._moment(grid)) / np.maximum(np.diff(grid), 1e-300)
         half, tilt = np.diff(progress) / 2, progress[:, 1:] + progress[:, :-1] - 2 * mean
-        return np.stack([half - tilt, half + tilt], axis=-1).reshape(len(reach), -1)
+        return np.stack([half - tilt, half + tilt], axis=-1).reshape(len(spans), -1)
 
 
 @cache

@@ -20,7 +20,8 @@ from .._kernels.threads import spread
 from ._profile import Profile
 
 MAX_DIM, MAX_STEPS = 2**10, 2**22
-WHOLE = np.ones(1)
+ENTRIES = 2**16  # matrix entries handled at once, so that memory does not follow the batch
+WHOLE = np.array([[0.0, 1.0]])
 _terms = kernels.chebyshev_terms.py_func
 
 
@@ -48,7 +49,7 @@ def shaped(
     profile: Profile,
     phase: float,
     tolerance: float,
-    reach: np.ndarray = WHOLE,
+    spans: np.ndarray = WHOLE,
 ) -> np.ndarray:
     """Return ``run(shares)``, with the steps halved until it has converged.
 
@@ -56,13 +57,13 @@ def shaped(
     that two coarse results cannot agree by accident.
     """
     if profile.is_constant:
-        return run(reach[:, None])
+        return run(np.diff(spans))
     steps, coarse, guess = 4 + math.ceil(phase / 3), None, None
     norm = partial(np.linalg.norm, axis=(-2, -1), keepdims=True)
     while True:
         remedy = "Shorten the run, loosen the tolerance, or use a constant shape."
         _checks.within_limit(steps, MAX_STEPS, "The number of time steps", remedy)
-        fine = run(profile.shares(steps, reach))
+        fine = run(profile.shares(steps, spans))
         if coarse is not None:
             better = fine + (fine - coarse) / 15  # Richardson's step, from order 4 to order 6
             change = min(

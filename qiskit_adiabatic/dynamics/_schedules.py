@@ -35,6 +35,8 @@ def as_schedule(coefficient: Any, duration: float, name: str) -> Schedule:
         return PPoly(coeffs.copy(), edges.copy()) if is_plain else coefficient.__call__
     if callable(coefficient):
         return coefficient
+    if coefficient is None or isinstance(coefficient, str):
+        raise TypeError(f"{name} must be a number, a function or samples, got {coefficient!r}.")
     samples = _checks.real_array(coefficient, name)
     if samples.ndim == 0:
         return float(samples)
@@ -48,7 +50,7 @@ def as_schedule(coefficient: Any, duration: float, name: str) -> Schedule:
     widths = np.diff(times)
     # The slack admits times that were rounded to single precision.
     if (widths < 0).any() or max(times[0], duration - times[-1]) > 1e-6 * duration:
-        raise ValueError(f"The times of {name} must ascend and span 0 to {duration:g}.")
+        raise ValueError(f"{name} needs times that ascend and span 0 to {duration:g}.")
     wide = np.flatnonzero(widths)  # a repeated time is a jump
     if not len(wide):
         return float(values[0])

@@ -1,4 +1,4 @@
-"""Whatever a user calls a state, as an array."""
+"""Whatever a user calls a state, as an array, and the checks of size that go with states."""
 
 from typing import TypeAlias
 
@@ -9,6 +9,8 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix, Statevector
 
 from .. import _checks
+from ..algebra import Hermitian, OperatorLike, as_hermitian
+from ..algebra.eigensolver import tie
 
 StateLike: TypeAlias = Statevector | DensityMatrix | QuantumCircuit | str | ArrayLike
 
@@ -19,6 +21,19 @@ _ROUNDING = 1e-6  # admits states that went through single precision
 def check_stored(count: int, remedy: str) -> None:
     """Refuse a result that is too large to hold."""
     _checks.within_limit(count, MAX_STORED, "The count of numbers to store", remedy)
+
+
+def check_levels(dim: int, limit: int) -> None:
+    """Refuse a system that is too large."""
+    _checks.within_limit(dim, limit, "The number of levels", "Use fewer qubits.")
+
+
+def as_observable(observable: OperatorLike, dim: int) -> Hermitian:
+    """Return an observable with this many levels."""
+    operator = as_hermitian(observable, "observable")
+    if operator.dim != dim:
+        raise ValueError(f"observable must have {dim} levels, got {operator.dim}.")
+    return operator
 
 
 def as_state(state: StateLike, dim: int) -> np.ndarray:
@@ -46,8 +61,7 @@ def as_state(state: StateLike, dim: int) -> np.ndarray:
 
 def ground_size(energies: np.ndarray) -> int:
     """Return how many of the ascending levels share the lowest energy."""
-    margin = 1e-10 * (energies[-1] - energies[0]) + 1e-14 * abs(energies).max()
-    return int(np.sum(energies <= energies[0] + margin))
+    return int(np.sum(energies <= energies[0] + tie(energies[0], energies[-1])))
 
 
 def starting_state(state: StateLike | None, energies: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -11,10 +11,11 @@ from qiskit.synthesis import synth_qft_full
 
 from .. import _checks
 from ..algebra import OperatorLike, as_hermitian
+from ..algebra.matrix_free import check_qubits
 from ._exact import follow
 from ._product_formula import product_formula, to_basis
 from ._profile import Shape
-from ._states import StateLike, as_state, check_stored, starting_state
+from ._states import StateLike, as_observable, as_state, check_stored, starting_state
 from .evolve import evolve
 from .hamiltonian import TimeDependentHamiltonian
 from .protective import as_envelope
@@ -56,9 +57,7 @@ def finite_time_circuit(
         raise ValueError(f"accuracy must be at least 1e-8 and below 1, got {accuracy}.")
     steps = None if num_steps is None else _checks.integer(num_steps, "num_steps", 1, 10**6)
     if isinstance(system, TimeDependentHamiltonian):
-        _checks.within_limit(
-            system.num_qubits, MAX_SWEEP_QUBITS, "The number of qubits", "Use fewer."
-        )
+        check_qubits(system.dim, MAX_SWEEP_QUBITS, "the circuit")
         start = (
             ground_state(system) if initial_state is None else as_state(initial_state, system.dim)
         )
@@ -70,7 +69,7 @@ def finite_time_circuit(
     timing = cast(Timing, timing)  # checked next
     durations = durations_of(system, timing)
     system.require_single("finite_time_circuit")
-    _checks.within_limit(system.num_qubits, MAX_TRACK_QUBITS, "The number of qubits", "Use fewer.")
+    check_qubits(system.dim, MAX_TRACK_QUBITS, "the system")
     steps, dim = steps or max(1, len(durations)), system.dim
     check_stored(steps * dim**2, "Lower num_steps.")
     circuit = _preparation(starting_state(initial_state, *system.hamiltonian.eigh), initial_state)
@@ -116,17 +115,11 @@ def protective_circuit(
     >>> circuit.num_qubits, len(positions)
     (6, 32)
     """
-    system, operator = (
-        as_hermitian(hamiltonian, "hamiltonian"),
-        as_hermitian(observable, "observable"),
-    )
-    if operator.dim != system.dim:
-        raise ValueError(f"observable must have {system.dim} levels, got {operator.dim}.")
-    _checks.within_limit(system.num_qubits, MAX_TRACK_QUBITS, "The number of qubits", "Use fewer.")
-    duration, width = (
-        _checks.positive(duration, "duration"),
-        _checks.positive(pointer_width, "pointer_width"),
-    )
+    system = as_hermitian(hamiltonian, "hamiltonian")
+    operator = as_observable(observable, system.dim)
+    check_qubits(system.dim, MAX_TRACK_QUBITS, "the system")
+    duration = _checks.positive(duration, "duration")
+    width = _checks.positive(pointer_width, "pointer_width")
     speed, (low, high) = as_envelope(envelope).speed, operator.eigh[0][[0, -1]]
     length, centre = high - low + 8 * width, (high + low) / 2
     size = math.ceil(math.log2(length / (1.6 * width)))

@@ -11,7 +11,15 @@ from .._progress import progress_bar
 from ._exact import follow
 from ._generators import as_jumps
 from ._propagators import MAX_DIM, as_tolerance
-from ._states import StateLike, as_columns, as_state, check_stored, from_columns, starting_state
+from ._states import (
+    StateLike,
+    as_columns,
+    as_state,
+    check_levels,
+    check_stored,
+    from_columns,
+    starting_state,
+)
 from .fields import MAX_FIELD_DIM, Drive, control_fields
 from .hamiltonian import TimeDependentHamiltonian
 from .result import Evolution
@@ -66,11 +74,11 @@ def evolve(
         check_size(system.dim, points, bool(jumps))
         initial = None if initial_state is None else as_state(initial_state, system.dim)
         times = system.duration * grid
-        states = solve(system, initial, times, jumps, tolerance=tolerance, progress=progress)
+        states = solve(system, initial, times, jumps, tolerance, progress)
         return Evolution(system, "lindblad" if jumps else "schrodinger", times, states)
 
     limit, timing = MAX_FIELD_DIM if jumps else MAX_DIM, cast(Timing, timing)  # checked below
-    _checks.within_limit(system.dim, limit, "The number of levels", "Use fewer qubits.")
+    check_levels(system.dim, limit)
     durations = durations_of(system, timing)
     initial = starting_state(initial_state, *system.hamiltonian.eigh)
     shape = (durations.shape[1], points, *((system.dim,) * 2 if jumps else initial.shape))
@@ -86,9 +94,7 @@ def evolve(
                 own = drive.edges[-1] * grid  # rounded as the corners are
                 if jumps:
                     fields, show = control_fields(track, timing), progress and len(times) == 1
-                    states[n] = solve(
-                        fields, initial, own, jumps, tolerance=tolerance, progress=show
-                    )
+                    states[n] = solve(fields, initial, own, jumps, tolerance, show)
                 else:
                     states[n] = drive.integrate(initial, own, tolerance)
                 fidelities[n] = drive.fidelities(own, states[n])

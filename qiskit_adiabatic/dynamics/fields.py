@@ -7,9 +7,8 @@ from qiskit.quantum_info import pauli_basis
 from scipy.integrate import solve_ivp
 from scipy.interpolate import PPoly
 
-from .. import _checks
 from ..algebra import as_hermitian, gell_mann_basis, rotation_unitary
-from ._states import as_columns, check_stored, from_columns, ground_size
+from ._states import as_columns, check_levels, check_stored, from_columns, ground_size
 from .hamiltonian import TimeDependentHamiltonian
 from .timings import Timing, durations_of
 from .track import Track
@@ -31,7 +30,7 @@ def control_fields(track: Track, timing: Timing) -> TimeDependentHamiltonian:
     array([[ 0.,  0.,  2., -1.]])
     """
     durations_of(track, timing)
-    _checks.within_limit(track.dim, MAX_FIELD_DIM, "The number of levels", "Use fewer qubits.")
+    check_levels(track.dim, MAX_FIELD_DIM)
     drive, dim = Drive(track, timing), track.dim
     if dim == 2**track.num_qubits:
         operators = list(pauli_basis(track.num_qubits))
@@ -45,12 +44,10 @@ def control_fields(track: Track, timing: Timing) -> TimeDependentHamiltonian:
     cells, powers = drive.cells(), np.arange(len(_NODES))[::-1, None, None]
     widths = np.diff(cells)
     times = cells[:-1] + np.outer(_NODES, widths)
-    fields = (drive.at(times.ravel())[1].reshape(-1, dim**2) @ duals.T).real.reshape(
-        len(_NODES), -1
-    )
-    coeffs = np.linalg.solve(np.vander(_NODES), fields).reshape(*times.shape, -1)
+    fields = (drive.at(times.ravel())[1].reshape(-1, dim**2) @ duals.T).real
+    coeffs = np.linalg.solve(np.vander(_NODES), fields.reshape(len(_NODES), -1))
+    coeffs = coeffs.reshape(*times.shape, -1)
     coeffs /= widths[:, None] ** powers
-    fields = fields.reshape(-1, dim**2)
     static = np.ptp(fields, axis=0) <= 1e-13 * abs(fields).max()
     schedules = [fields[0, a] if static[a] else PPoly(coeffs[..., a], cells) for a in range(dim**2)]
     terms = zip(operators, schedules, strict=True)

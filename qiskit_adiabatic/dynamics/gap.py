@@ -85,7 +85,7 @@ def _telling_times(hamiltonian: TimeDependentHamiltonian) -> np.ndarray:
     terms = hamiltonian._polynomial_terms(1e-6)
     inner = [a[:, None] + np.outer(b - a, np.arange(1, 16, 2) / 16) for _, (a, b, _) in terms]
     fine = np.unique(np.append(times, np.concatenate(inner)).clip(0, hamiltonian.duration))
-    values = hamiltonian.coefficients(fine) * [norm_bound(op) for op in hamiltonian.operators]
+    values = hamiltonian.coefficients(fine) * [norm_bound(op.data) for op in hamiltonian.operators]
     allowed = 0.002 * np.ptp(values, axis=0).sum() + 1e-12 * abs(values).max()
     while True:  # add the worst time of each interval, as in simplifying a polyline
         known = values[np.searchsorted(fine, times)]

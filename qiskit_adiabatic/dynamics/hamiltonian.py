@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.quantum_info import Operator, SparsePauliOp
@@ -19,10 +20,12 @@ NUM_PROBES = 20_000
 MAX_PROBES = 10**7
 
 
-def norm_bound(operator: Hermitian) -> float:
-    """Return a cheap upper bound on an operator's norm."""
-    data = operator.data
-    return float(abs(data.coeffs).sum() if operator.is_pauli_sum else abs(data).sum(axis=1).max())
+def norm_bound(data: Any) -> float:
+    """Return a cheap upper bound on the norm of a Pauli sum or a matrix."""
+    if isinstance(data, SparsePauliOp):
+        return float(abs(data.coeffs).sum())
+    sizes = abs(data)
+    return math.sqrt(sizes.sum(axis=0).max() * sizes.sum(axis=1).max())
 
 
 def _is_pair(term: Any) -> bool:
@@ -149,6 +152,13 @@ class TimeDependentHamiltonian:
         sizes = f"terms={len(self.operators)}, dim={self.dim}, duration={self.duration:g}"
         return f"TimeDependentHamiltonian({sizes})"
 
+    def __getstate__(self) -> bytes:
+        """Let lambdas through pickle, so that a worker process can return its result."""
+        return cloudpickle.dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
     def _sum(self, weights: dict[int, float]) -> Hermitian:
         """Return a weighted sum of some of the operators."""
         terms = [(self.operators[k], weight) for k, weight in weights.items()]
@@ -176,7 +186,7 @@ class TimeDependentHamiltonian:
         terms = []
         for key, weights in groups.items():
             operator, k = self._sum(weights), min(weights)
-            area = tolerance / (len(groups) * (norm_bound(operator) or 1))
+            area = tolerance / (len(groups) * (norm_bound(operator.data) or 1))
             schedule = self._schedules[k] if key else 1.0
             terms.append((operator, to_pieces(schedule, edges, probes, area, self._names[k])))
         return terms

@@ -10,18 +10,25 @@ from scipy import fft
 
 from .. import _checks
 from .._progress import progress_bar
-from ..algebra import Hermitian, OperatorLike, as_hermitian
+from ..algebra import OperatorLike, as_hermitian
 from ._exact import final_frames
 from ._profile import Profile, Shape, as_profile
-from ._propagators import MAX_DIM, as_tolerance, dagger, product, shaped, turn
-from ._states import StateLike, as_columns, check_stored, ground_size, starting_state
+from ._propagators import ENTRIES, MAX_DIM, as_tolerance, dagger, product, shaped, turn
+from ._states import (
+    StateLike,
+    as_columns,
+    as_observable,
+    check_levels,
+    check_stored,
+    ground_size,
+    starting_state,
+)
 from .result import Evolution, plain
 from .track import Track
 
 MAX_MOMENTA = 2**16
 _TAIL = 8  # standard deviations of the pointer that the grids cover, in position and in momentum
 _POINTS_PER_MOMENTUM = 8  # makes the position grid about a tenth of the pointer's width
-_ENTRIES = 2**16  # matrix entries handled at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,10 +109,11 @@ def protective_measurement(
     >>> protective_measurement([-0.8, 0, -0.6], "Z", duration=200, pointer_width=0.05)
     Reading(mean=0.5964, std=0.0..., disturbance=...)
     """
-    observable, profile = as_hermitian(observable, "observable"), as_envelope(envelope)
+    profile = as_envelope(envelope)
     duration = _checks.positive(duration, "duration")
     width, tolerance = _checks.positive(pointer_width, "pointer_width"), as_tolerance(tolerance)
-    energies, frames, start = _system(hamiltonian, observable, initial_state)
+    energies, frames, start = _system(hamiltonian, initial_state)
+    observable = as_observable(observable, len(energies))
     low, high = observable.eigh[0][[0, -1]]
     length, centre, norm = high - low + 2 * _TAIL * width, (high + low) / 2, (high - low) / 2
     count = math.ceil(length * _TAIL / (2 * np.pi * width))
@@ -119,7 +127,7 @@ def protective_measurement(
     packet /= np.linalg.norm(packet)
 
     dim, ground = len(energies), ground_size(energies)
-    shifted, size = observable.matrix - centre * np.eye(dim), max(1, _ENTRIES // dim**2)
+    shifted, size = observable.matrix - centre * np.eye(dim), max(1, ENTRIES // dim**2)
     phase = duration * np.ptp(energies) + 2 * norm * momenta[-1]
     density, disturbance = np.empty((len(frames), points)), np.empty(len(frames))
 
@@ -156,7 +164,7 @@ def as_envelope(envelope: Shape) -> Profile:
 
 
 def _system(
-    source: OperatorLike | Evolution, observable: Hermitian, state: StateLike | None
+    source: OperatorLike | Evolution, state: StateLike | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the energies, and each sample's eigenvectors and its state's columns in them."""
     run = source if isinstance(source, Evolution) else None
@@ -168,9 +176,7 @@ def _system(
         track = run.system
         if not isinstance(track, Track):
             track = Track(track.at(run.duration), [])
-    if observable.dim != track.dim:
-        raise ValueError(f"observable must have {track.dim} levels, got {observable.dim}.")
-    _checks.within_limit(track.dim, MAX_DIM, "The number of levels", "Use fewer qubits.")
+    check_levels(track.dim, MAX_DIM)
     check_stored(track.angle_table.shape[1] * track.dim**2, "Split the batch.")
     energies, basis = track.hamiltonian.eigh
     if run is None:

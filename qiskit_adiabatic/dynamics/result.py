@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from qiskit.quantum_info import DensityMatrix, Statevector
 
-from ..algebra import OperatorLike, as_hermitian
+from ..algebra import OperatorLike
 from ..algebra.matrix_free import MatrixFree
+from ._states import as_observable
 from .spectra import ground_fidelities
 
 
@@ -73,9 +74,8 @@ class Evolution:
         return self._means(observable, self.states)
 
     def _means(self, observable: OperatorLike, states: np.ndarray) -> np.ndarray:
-        operator, dim = as_hermitian(observable, "observable"), states.shape[-1]
-        if operator.dim != dim:
-            raise ValueError(f"observable must have {dim} levels, got {operator.dim}.")
+        dim = states.shape[-1]
+        operator = as_observable(observable, dim)
         if self.is_mixed:
             return np.einsum("...ij,ji->...", states, operator.matrix).real
         rows = states.reshape(-1, dim)

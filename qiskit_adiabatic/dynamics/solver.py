@@ -1,21 +1,20 @@
 """The Schrödinger and Lindblad equations for a general H(t), which ``evolve`` hands over."""
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qiskit.quantum_info import SparsePauliOp
 
 from .. import _checks
 from .._kernels.lanes import WIDTH, aligned_zeros
-from .._kernels.pauli import Tiles
 from .._kernels.taylor import Pieces, advance, new_workspace
 from .._progress import progress_bar
 from ..algebra.matrix_free import check_qubits
-from ._generators import Generators, as_jumps, check_mixed, lindblad, schrodinger, split_trace
+from ._generators import Generators, check_mixed, lindblad, schrodinger, split_trace
 from ._schedules import integral
+from ._states import check_stored
 from .hamiltonian import TimeDependentHamiltonian, norm_bound
-from .spectra import MAX_STORED_ENTRIES, ground_state
+from .spectra import ground_state
 
 MAX_PHASE = 10**8
 
@@ -25,18 +24,16 @@ def check_size(dim: int, num_times: int, mixed: bool) -> None:
     if mixed:
         check_mixed(dim)
     check_qubits(dim)
-    entries, what = num_times * dim ** (1 + mixed), "The number of entries in the stored states"
-    _checks.within_limit(entries, MAX_STORED_ENTRIES, what, "Lower num_points.")
+    check_stored(num_times * dim ** (1 + mixed), "Lower num_points.")
 
 
 def solve(
     hamiltonian: TimeDependentHamiltonian,
     initial: np.ndarray | None,
     times: np.ndarray,
-    jump_operators: Any = (),
-    *,
-    tolerance: float = 1e-9,
-    progress: bool = True,
+    jumps: Sequence[Any],
+    tolerance: float,
+    progress: bool,
 ) -> np.ndarray:
     """Return the state at each time: vectors, or density matrices if it is or can become mixed.
 
@@ -44,22 +41,22 @@ def solve(
         hamiltonian: H(t).
         initial: A vector or a density matrix at time 0, or None for the ground state of H(0).
         times: Ascending times, from 0 to the duration at most.
-        jump_operators: The L of ``L rho L† - {L†L, rho} / 2``, rates included.
+        jumps: The L of ``L rho L† - {L†L, rho} / 2``, from ``as_jumps``.
         tolerance: The error allowed in the final state, in the Euclidean norm of its entries.
         progress: Whether a long run shows a bar.
     """
-    dim, tolerance = hamiltonian.dim, _checks.positive(tolerance, "tolerance")
-    jumps = as_jumps(jump_operators, dim)
     mixed = bool(jumps) or (initial is not None and initial.ndim == 2)
-    check_size(dim, len(times), mixed)
+    check_size(hamiltonian.dim, len(times), mixed)
     terms = hamiltonian._polynomial_terms(tolerance / 4) if hamiltonian.duration else []
     splits = [split_trace(operator) for operator, _ in terms]
     operators, schedules = [rest for _, rest in splits], [pieces for _, pieces in terms]
-    norms = [norm_bound(operator) * (1 + mixed) for operator in operators]
+    norms = [norm_bound(operator.data) * (1 + mixed) for operator in operators]
+    one = Pieces(np.zeros(1), np.full(1, hamiltonian.duration), np.ones((1, 1)))
+    static = [all(map(np.array_equal, pieces, one)) for pieces in [*schedules, one]].index(True)
     if jumps and terms:
-        sizes = (abs(j.coeffs).sum() if isinstance(j, SparsePauliOp) else _norm(j) for j in jumps)
-        norms.append(2 * sum(size**2 for size in sizes))
-        schedules.append(Pieces(np.zeros(1), np.full(1, hamiltonian.duration), np.ones((1, 1))))
+        if static == len(terms):
+            norms, schedules = [*norms, 0], [*schedules, one]
+        norms[static] += 2 * sum(norm_bound(jump) ** 2 for jump in jumps)
     phase = sum(norm * _area(pieces) for norm, pieces in zip(norms, schedules, strict=True))
     what, remedy = "The norm of H and the jump rates, times the duration,", "Check their units."
     _checks.within_limit(np.ceil(phase), MAX_PHASE, what, remedy)
@@ -70,7 +67,7 @@ def solve(
         state = np.outer(state, state.conj())
     states = np.empty((len(times), *state.shape), complex)
     if phase:
-        generators = lindblad(operators, jumps) if mixed else schrodinger(operators)
+        generators = lindblad(operators, jumps, static) if mixed else schrodinger(operators)
         step = hamiltonian.duration * min(1, 4 / phase)
         _integrate(generators, norms, schedules, state, times, step, tolerance, progress, states)
     else:
@@ -79,11 +76,6 @@ def solve(
         if mean and not mixed:
             states *= np.exp(-1j * mean * integral(pieces, times))[:, None]
     return states
-
-
-def _norm(matrix: np.ndarray) -> float:
-    """Bound a matrix's spectral norm."""
-    return math.sqrt(np.linalg.norm(matrix, 1) * np.linalg.norm(matrix, np.inf))
 
 
 def _area(pieces: Pieces) -> float:
@@ -109,14 +101,15 @@ def _integrate(
     for first, (_, _, rows) in zip(firsts, schedules, strict=False):
         coeffs[first : first + len(rows), : rows.shape[1]] = rows
     starts, stops = (np.concatenate([pieces[i] for pieces in schedules]) for i in (0, 1))
-    vectors = aligned_zeros(coeffs.shape[1] + 4, size // WIDTH).reshape(-1, size)
+    # A row to spare, since the sparse kernel reads a little past the end of a vector.
+    vectors = aligned_zeros(coeffs.shape[1] + 5, size // WIDTH).reshape(-1, size)[:-1]
     padded = vectors[0].view(complex)[: side**initial.ndim].reshape((side,) * initial.ndim)
     state = padded[(slice(len(initial)),) * initial.ndim]
     state[:] = initial
 
-    is_compiled = isinstance(operators, Tiles)
+    is_compiled = not isinstance(operators, list)
     run = advance if is_compiled else advance.py_func
-    max_steps = 1 + 2**19 // (operators.slots.size + 8) if is_compiled else 1
+    max_steps = 1 + 2**22 // (size + sum(array.size for array in operators)) if is_compiled else 1
     pieces = Pieces(starts, stops, coeffs)
     problem = operators, np.maximum(norms, 1e-200), pieces, new_workspace(pieces, firsts[:-1])
     t, final = 0.0, float(times[-1])

@@ -19,9 +19,8 @@ from ..algebra.eigensolver import (
     tie,
 )
 from ..algebra.matrix_free import MatrixFree, check_qubits
+from ._states import check_stored
 from .hamiltonian import TimeDependentHamiltonian
-
-MAX_STORED_ENTRIES = 2**27
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,8 +171,7 @@ def spectrum(
     if not len(times) or times.min() < 0 or times.max() > duration * (1 + 1e-6):
         raise ValueError(f"times must be one or more times from 0 to {duration:g}.")
     solve, found, gaps = level_solver(hamiltonian), list[Levels](), []
-    what, remedy = "The number of entries in the eigenvectors", "Use fewer times or levels."
-    _checks.within_limit(len(times) * count * dim, MAX_STORED_ENTRIES, what, remedy)
+    check_stored(len(times) * count * dim, "Use fewer times or levels.")
     with progress_bar(len(times), "Spectrum", progress) as bar:
         for time in times:
             levels = solve(time, max(count, 2))
