@@ -1,6 +1,7 @@
 """Run all benchmarks, or the named ones, and rewrite their tables in docs/figures.
 
-A benchmark is a module ``bench_<name>`` whose ``run()`` yields table rows as dictionaries.
+A benchmark is a module ``bench_<name>`` whose docstring states the method, and whose ``run()``
+yields table rows as dictionaries.
 """
 
 import importlib
@@ -21,8 +22,9 @@ def markdown(rows):
 if __name__ == "__main__":
     known = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
     for name in sys.argv[1:] or known:
-        rows = []
-        for row in importlib.import_module(f"benchmarks.bench_{name}").run():
+        module, rows = importlib.import_module(f"benchmarks.bench_{name}"), []
+        for row in module.run():
             print(name, *row.values(), sep=" | ", flush=True)
             rows.append(row)
-        (HERE.parent / "docs" / "figures" / f"{name}.md").write_text(markdown(rows), "utf-8")
+        text = f"{module.__doc__.strip()}\n\n{markdown(rows)}"
+        (HERE.parent / "docs" / "figures" / f"{name}.md").write_text(text, "utf-8")

@@ -35,11 +35,11 @@ def pennylane(n):
     circuit, angles = problem(n)
     matrix = heisenberg(n).to_matrix()
 
-    @qml.qnode(qml.device("default.qubit", wires=range(n)[::-1]))
+    @qml.qnode(qml.device("default.qubit", n))
     def column(angles, start):
-        qml.StatePrep(start, wires=range(n)[::-1])
+        qml.StatePrep(start, wires=range(n))
         for item, angle in zip(circuit.data, angles, strict=True):
-            wires = [circuit.find_bit(qubit).index for qubit in item.qubits]
+            wires = [n - 1 - circuit.find_bit(qubit).index for qubit in item.qubits]
             # One matrix for each rotation is faster than a Pauli rotation for each term.
             values, vectors = item.operation.axis.eigh
             unitary = (vectors * jax.numpy.exp(-0.5j * angle * values)) @ vectors.conj().T

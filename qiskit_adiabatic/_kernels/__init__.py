@@ -24,9 +24,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def bare_kernel(function: Callable[..., Any]) -> Any:
     """Like :func:`kernel`, for code that allocates nothing; views then need no reference counts."""
-    return numba.njit(function, cache=True, nogil=True, **_OPTIONS, _nrt=False)
+    return numba.njit(function, cache=True, nogil=True, **_OPTIONS | {"_nrt": False})
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into each of its callers."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})

@@ -131,7 +131,7 @@ _from_label = lru_cache(1024)(_from_paulis)
 def _from_matrix(operator: Any, name: str) -> Hermitian:
     is_sparse = sparse.issparse(operator)
     try:
-        matrix = sparse.csr_array(operator) if is_sparse else np.asarray(operator)
+        matrix: Any = sparse.csr_array(operator) if is_sparse else np.asarray(operator)
         single = matrix.dtype in (np.float32, np.complex64)
         matrix = matrix.astype(complex, copy=False)
     except (TypeError, ValueError):

@@ -28,7 +28,8 @@ class Engine:
     """A circuit compiled once, then run from ``|0>`` on many samples.
 
     ``inputs`` have one row per sample and ``weights`` are shared. Both are finite float64 arrays,
-    and ``weights`` and cotangents are contiguous. They are ordered like ``input_params`` and ``weight_params``.
+    and ``weights`` and cotangents are contiguous. They are ordered like ``input_params`` and
+    ``weight_params``.
     """
 
     def __init__(

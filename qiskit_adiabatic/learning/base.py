@@ -22,7 +22,7 @@ from .ansatz import Shape, get_ansatz
 from .model import RotationModel
 from .objective import Loss, Objective
 
-MAX_QUBITS = 16
+MAX_QUBITS = 10  # the widest track that evolve runs
 MAX_QUDIT_DIM = 64
 MAX_OUTPUTS = 256
 _MAX_FULL_BATCH = 20_000  # rows

@@ -7,7 +7,7 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import Operator, SparsePauliOp
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp
+from scipy.special import logsumexp
 
 from .. import _checks
 from .._kernels.threads import one_blas_thread
@@ -38,14 +38,15 @@ class FreeEnergy:
 
     def log_weights(self, values: np.ndarray, scaled_energies: np.ndarray) -> np.ndarray:
         """Return ln p: the product that the values give, or else the optimum, Boltzmann's."""
-        odds = values[self._count :]
-        return log_softmax(-scaled_energies if self._bits is None else self._bits @ odds)
+        logits = -scaled_energies if self._bits is None else self._bits @ values[self._count :]
+        logits -= logits[logits.argmax()]  # By hand, since SciPy's costs as much as the circuit.
+        return logits - np.logaddexp.reduce(logits)
 
     def __call__(self, values: np.ndarray, beta: float) -> tuple[float, np.ndarray]:
         angles = values[: self._count]
-        energies, slopes = self._engine.gradients(self._inputs, angles, np.full((1, 1), beta))
-        log_p = self.log_weights(values, beta * energies[:, 0])
-        p, costs = np.exp(log_p), beta * energies[:, 0] + log_p
+        energies, slopes = self._engine.gradients(self._inputs, angles, np.array([[beta]]))
+        log_p = self.log_weights(values, scaled := beta * energies[:, 0])
+        p, costs = np.exp(log_p), scaled + log_p
         gradient = p @ slopes[:, self._inputs.shape[1] :]
         if self._bits is not None:
             gradient = np.r_[gradient, (p * (costs - p @ costs)) @ self._bits]
