@@ -31,15 +31,17 @@ def jax_gradient(function, args, small):
     """Return the best warm time of a jitted value and gradient, and that gradient.
 
     On small states XLA's fusion can repeat work many times over, so there it is also turned off.
+    That miscompiles some programs, and counts only if the gradient stays the same.
     """
     import jax
 
-    times = []
+    times, gradients = [], []
     for options in [{}, {"xla_disable_hlo_passes": "fusion"}][: 1 + small]:
         jitted = jax.jit(jax.value_and_grad(function), compiler_options=options)
         call = partial(
             lambda f, args: jax.block_until_ready(f(*args)), jitted, jax.device_put(args)
         )
-        gradient = np.asarray(call()[1])
-        times.append(best_time(call))
-    return min(times), gradient
+        gradients.append(np.asarray(call()[1]))
+        if np.allclose(gradients[-1], gradients[0]):
+            times.append(best_time(call))
+    return min(times), gradients[0]
