@@ -126,7 +126,9 @@ class HamiltonianRotationGate(_DefinedByAngle):
         annotated: bool | None = None,
     ) -> Gate:
         """Return the exact controlled rotation, with the control qubits first."""
-        if annotated or num_ctrl_qubits < 1:
+        if not _checks.integer(num_ctrl_qubits, "num_ctrl_qubits", 0):
+            return self.copy()
+        if annotated:
             return super().control(num_ctrl_qubits, label, ctrl_state, annotated=True)
         return _ControlledRotation(
             f"c{num_ctrl_qubits}_{self.name}",

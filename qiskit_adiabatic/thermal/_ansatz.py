@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
-from qiskit.quantum_info import PauliList, SparsePauliOp
+from qiskit.quantum_info import Clifford, PauliList, SparsePauliOp
 
 from ..algebra import Hermitian, as_hermitian
 from ..circuit import HamiltonianRotationGate
@@ -23,7 +23,7 @@ def frames(terms: SparsePauliOp) -> list[tuple[SparsePauliOp, QuantumCircuit]]:
         ending = QuantumCircuit(terms.num_qubits)
         if gate:
             getattr(ending, gate)(np.pi / 2, ending.qubits)
-        turned = SparsePauliOp(terms.paulis.evolve(ending), terms.coeffs).sort()
+        turned = SparsePauliOp(terms.paulis.evolve(Clifford(ending)), terms.coeffs).sort()
         if not any(turned.equiv(other, atol=0) for other, _ in found):
             found.append((turned, ending))
     return sorted(found, key=lambda frame: _reach(frame[0]))
