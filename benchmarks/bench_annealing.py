@@ -2,30 +2,41 @@
 
 A transverse field is swept linearly into an all-to-all Ising model, whose couplings are normal
 with variance 1/n, over a time of 50. In the open runs every qubit also dephases and decays, and
-one more run drives a single qubit with a cosine. Each solver, ours included, gets the loosest of
-its tolerances at which the final state is within 1e-7 of a tight QuTiP run, and each peer its
-fastest method. Our times include building the operators' tables; the peers' leave out building
-their matrices and compiling.
+one more run drives a single qubit with a cosine. Two runs are given as matrices and driven by a
+cosine too: a dense random system, and a damped oscillator over a time of 10. Each solver, ours
+included, gets the loosest of its tolerances at which the final state is within 1e-7 of a tight
+QuTiP run, and each peer its fastest method. Our times include building the operators' tables; the
+peers' leave out building their matrices and compiling.
 """
 
 from functools import cache, partial
 
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
+from scipy import sparse
 
-from qiskit_adiabatic.dynamics import evolve
-from qiskit_adiabatic.dynamics.hamiltonian import TimeDependentHamiltonian
+from qiskit_adiabatic import TimeDependentHamiltonian, evolve
 
 from .harness import best_time, compare, duration, first_call
 
-T, ACCURACY = 50.0, 1e-7
+ACCURACY = 1e-7
 TOLERANCES = 10.0 ** -np.arange(5, 14, 0.5)
 
 
 def problem(n, kind):
-    """Return two operators, their coefficients given a cosine, the start and the jumps."""
-    local = partial(SparsePauliOp.from_sparse_list, num_qubits=n)
+    """Return two operators, their coefficients given a cosine, the start, jumps and duration."""
     rng = np.random.default_rng(0)
+
+    def driven(cos):
+        return lambda t: cos(t), 1.0
+
+    if kind == "dense":
+        halves = rng.normal(size=(2, n, n, 2)).view(complex)[..., 0] / (2 * n**0.5)
+        return [a + a.conj().T for a in halves], driven, np.eye(n)[0] + 0j, [], 50
+    if kind == "oscillator":
+        a = sparse.diags_array(np.arange(1, n) ** 0.5, offsets=1, format="csr")
+        return [a + a.T, a.T @ a], driven, np.eye(n)[0] + 0j, [0.3 * a], 10
+    local = partial(SparsePauliOp.from_sparse_list, num_qubits=n)
     pairs = [("ZZ", [i, j], rng.normal() / n**0.5) for i in range(n) for j in range(i)]
     operators = local([("X", [i], -1) for i in range(n)]), local(pairs or [("Z", [0], -1)])
     jumps = [local([("Z", [i], 0.05)]) for i in range(n)]
@@ -34,19 +45,24 @@ def problem(n, kind):
     def coefficients(cos):
         if kind == "driven":
             return lambda t: 0.2 * cos(2 * t), 1.0
-        return lambda t: 1 - t / T, lambda t: t / T
+        return lambda t: 1 - t / 50, lambda t: t / 50
 
-    return operators, coefficients, np.full(2**n, 2 ** (-n / 2) + 0j), jumps * (kind != "closed")
+    start = np.full(2**n, 2 ** (-n / 2) + 0j)
+    return operators, coefficients, start, jumps * (kind != "closed"), 50
+
+
+def as_matrix(operator):
+    return operator.to_matrix(sparse=True) if isinstance(operator, SparsePauliOp) else operator
 
 
 def ours(n, kind, tolerance):
-    operators, coefficients, start, jumps = problem(n, kind)
+    operators, coefficients, start, jumps, end = problem(n, kind)
 
     def call():
-        if kind == "driven":
-            sweep = TimeDependentHamiltonian(zip(operators, coefficients(np.cos), strict=True), T)
+        if kind in ("closed", "open"):
+            sweep = TimeDependentHamiltonian.annealing(*operators, end)
         else:
-            sweep = TimeDependentHamiltonian.annealing(*operators, T)
+            sweep = TimeDependentHamiltonian(zip(operators, coefficients(np.cos), strict=True), end)
         options = {"jump_operators": jumps, "tolerance": tolerance}
         return evolve(sweep, initial_state=start, **options).final_state.data
 
@@ -58,14 +74,14 @@ def with_qutip(n, kind, method, tolerance):
 
     import qutip
 
-    operators, coefficients, start, jumps = problem(n, kind)
-    matrices = [qutip.Qobj(op.to_matrix(sparse=True)) for op in [*operators, *jumps]]
+    operators, coefficients, start, jumps, end = problem(n, kind)
+    matrices = [qutip.Qobj(as_matrix(op)) for op in [*operators, *jumps]]
     pairs = zip(matrices, coefficients(math.cos), strict=False)
     terms = [[matrix, f] if callable(f) else matrix for matrix, f in pairs]
     options = {"method": method, "atol": tolerance / 100, "rtol": tolerance, "nsteps": 10**8}
     solver = qutip.MESolver if jumps else qutip.SESolver
     solver = solver(qutip.QobjEvo(terms), *[matrices[2:]] * bool(jumps), options=options)
-    return lambda: solver.run(qutip.Qobj(start), [0, T]).final_state.full().squeeze()
+    return lambda: solver.run(qutip.Qobj(start), [0, end]).final_state.full().squeeze()
 
 
 def with_dynamiqs(n, kind, method, tolerance):
@@ -73,11 +89,11 @@ def with_dynamiqs(n, kind, method, tolerance):
     import jax.numpy as jnp
 
     dq.set_precision("double")
-    terms, start, jumps = _dynamiqs_problem(n, kind)
+    terms, start, jumps, end = _dynamiqs_problem(n, kind)
     method = getattr(dq.method, method)(rtol=tolerance, atol=tolerance / 100, max_steps=10**7)
     solve = partial(dq.mesolve, terms, jumps) if jumps else partial(dq.sesolve, terms)
     options = {"method": method, "progress_meter": False}
-    return lambda: np.asarray(solve(start, jnp.array([0, T]), **options).final_state).squeeze()
+    return lambda: np.asarray(solve(start, jnp.array([0, end]), **options).final_state).squeeze()
 
 
 @cache
@@ -86,15 +102,16 @@ def _dynamiqs_problem(n, kind):
     import jax.numpy as jnp
 
     def convert(operator):
-        matrix = operator.to_matrix(sparse=True)
+        if not sparse.issparse(matrix := as_matrix(operator)):
+            return dq.asqarray(matrix)
         matrix.eliminate_zeros()
         offsets = np.unique(np.subtract(*matrix.nonzero()[::-1]))
-        return dq.sparsedia_from_dict({int(k): matrix.diagonal(k) for k in offsets})
+        return dq.sparsedia_from_dict({int(k): matrix.diagonal(k) + 0j for k in offsets})
 
-    operators, coefficients, start, jumps = problem(n, kind)
+    operators, coefficients, start, jumps, end = problem(n, kind)
     pairs = zip(coefficients(jnp.cos), map(convert, operators), strict=True)
     first, second = (dq.modulated(f, op) if callable(f) else op for f, op in pairs)
-    return first + second, dq.asqarray(start[:, None]), [convert(jump) for jump in jumps]
+    return first + second, dq.asqarray(start[:, None]), [convert(jump) for jump in jumps], end
 
 
 def tuned(prepare, exact, index=0):
@@ -113,6 +130,8 @@ CASES = [
     (1, "open", "2×", ["vern7", "vern9"], ["Dopri8"]),
     (1, "driven", "2×", ["vern7", "vern9"], ["Dopri8"]),
     (5, "open", "2×", ["dop853", "vern7", "vern9"], ["Dopri8", "Tsit5"]),
+    (128, "dense", "2×", ["adams", "vern9"], ["Dopri8"]),
+    (100, "oscillator", "2×", ["vern7"], ["Tsit5"]),
 ]
 
 
@@ -122,7 +141,7 @@ def run():
         solvers = {"QuTiP": with_qutip, "dynamiqs": with_dynamiqs}
         for (name, solver), choices in zip(solvers.items(), methods, strict=True):
             # Looser tolerances fail on 10 qubits already, and on 14 each trial takes seconds.
-            trials, first = [], {"QuTiP": 4, "dynamiqs": 7}[name] if n > 10 else 2
+            trials, first = [], {"QuTiP": 4, "dynamiqs": 7}[name] if n == 14 else 2
             for method in choices:
                 tolerance, error = tuned(partial(solver, n, kind, method), exact, first)
                 trials.append((best_time(solver(n, kind, method, tolerance), 0.2), error, method))
@@ -131,7 +150,7 @@ def run():
         tolerance, error = tuned(partial(ours, n, kind), exact)
         accuracy = {"Error": f"{error:.0e} (peer {errors[min(peers, key=peers.get)]:.0e})"}
         yield compare(
-            f"{n} qubit{'s' * (n > 1)}, {kind}",
+            f"{n} levels, {kind}" if n > 20 else f"{n} qubit{'s' * (n > 1)}, {kind}",
             ours,
             (n, kind, tolerance),
             peers,

@@ -97,3 +97,10 @@ def test_protective_circuit_on_aer(hamiltonian, observable, duration, width):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("unit", [1e-24, 1e20])
+def test_a_sweep_in_any_units(unit):
+    sweep = TimeDependentHamiltonian.annealing([-unit, 0, 0], [0, 0, -unit], 5 / unit)
+    state = Statevector(finite_time_circuit(sweep))
+    assert np.linalg.norm(state.data - evolve(sweep).final_state.data) < 1e-3

@@ -2,6 +2,7 @@
 
 import io
 import math
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -22,7 +23,7 @@ from scipy.interpolate import CubicSpline
 from tqdm import tqdm
 
 from qiskit_adiabatic.dynamics import TimeDependentHamiltonian as Sweep
-from qiskit_adiabatic.dynamics import evolve, solver
+from qiskit_adiabatic.dynamics import _generators, evolve, solver
 
 X, Y, Z = map(SparsePauliOp, "XYZ")
 LOWER = np.array([[0, 1], [0, 0]])
@@ -86,6 +87,11 @@ def random_terms(dim, kind, seed):
         operators = [SparsePauliOp(paulis, rng.normal(size=5)) for paulis in lists]
     else:
         operators = [random_hermitian(dim, seed=seed + k).data / dim**0.5 for k in range(3)]
+    if kind == "scattered":
+        masks = (np.triu(rng.random((dim, dim)) < 3 / dim) for _ in operators)
+        operators = [
+            sparse.csr_array(op * (m | m.T)) for op, m in zip(operators, masks, strict=True)
+        ]
     if kind == "sparse":
         operators = [sparse.csr_array(np.triu(np.tril(op, 1), -1)) for op in operators]
     return list(zip(operators, functions, strict=True))
@@ -94,7 +100,7 @@ def random_terms(dim, kind, seed):
 @pytest.mark.parametrize(
     "dim, kind",
     [(2, "pauli"), (16, "pauli"), (256, "pauli"), (3, "dense"), (40, "dense"), (131, "dense")]
-    + [(10, "sparse"), (300, "sparse")],
+    + [(10, "sparse"), (300, "sparse"), (201, "scattered")],
 )
 def test_closed_systems_match_qutip(dim, kind):
     terms, start = random_terms(dim, kind, dim), random_statevector(dim, seed=1).data
@@ -103,7 +109,9 @@ def test_closed_systems_match_qutip(dim, kind):
 
 
 @pytest.mark.parametrize(
-    "dim, kind", [(2, "pauli"), (16, "pauli"), (3, "dense"), (8, "sparse"), (20, "dense")]
+    "dim, kind",
+    [(2, "pauli"), (16, "pauli"), (3, "dense"), (8, "sparse"), (20, "dense")]
+    + [(37, "sparse"), (41, "scattered")],
 )
 @pytest.mark.parametrize("num_jumps", [0, 2])
 def test_open_systems_match_qutip(dim, kind, num_jumps):
@@ -113,6 +121,42 @@ def test_open_systems_match_qutip(dim, kind, num_jumps):
     result = evolve(Sweep(terms, 2), initial_state=start, jump_operators=jumps, num_points=3)
     expected = with_qutip(terms, start, result.times, jumps)
     np.testing.assert_allclose(result.states, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("static", [False, True])
+@pytest.mark.parametrize("dim", [2, 8])
+def test_jump_matrices_beside_pauli_sums(dim, static):
+    terms, start = random_terms(dim, "pauli", 3), np.eye(dim)[-1]
+    jumps = [0.4 * np.kron(LOWER, np.eye(dim // 2))]
+    sweep = Sweep([terms[1], terms[0][0] if static else terms[0]], 2)
+    result = evolve(sweep, initial_state=start, jump_operators=jumps, num_points=3)
+    expected = with_qutip(terms[:2], start, result.times, jumps)
+    np.testing.assert_allclose(result.states, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("dim, kind", [(40, "sparse"), (256, "dense")])
+def test_operators_too_large_for_tables(dim, kind, monkeypatch):
+    terms, start = random_terms(dim, kind, 1), random_statevector(dim, seed=1).data
+    expected = with_qutip(terms, start, [0, 1])[-1]
+    monkeypatch.setattr(_generators, "_MAX_ENTRIES", 0)
+    monkeypatch.setattr(_generators, "MAX_DENSE_DIM", 0)
+    result = evolve(Sweep(terms, 1), initial_state=start)
+    np.testing.assert_allclose(result.states[-1], expected, atol=1e-9)
+
+
+def test_a_driven_damped_oscillator_stays_coherent():
+    a = sparse.diags_array(np.arange(1, 60) ** 0.5, offsets=1, format="csr")
+    sweep = Sweep([a.T @ a, (a + a.T, np.cos)], 4)
+    rho = evolve(sweep, jump_operators=[0.5 * a], initial_state=np.eye(60)[0]).states[-1]
+    rate = 1j + 0.125
+    mean = -0.5j * sum((np.exp(4 * w) - np.exp(-4 * rate)) / (rate + w) for w in (1j, -1j))
+    assert np.trace(a @ rho) == pytest.approx(mean, abs=1e-9)
+    assert np.trace(rho @ rho) == pytest.approx(1, abs=1e-9)
+
+
+def test_a_result_pickles_with_its_lambdas():
+    result = evolve(Sweep([Z, (X, lambda t: t**2)], 2), num_points=3)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).fidelities, result.fidelities)
 
 
 def test_seventeen_qubits_in_a_few_vectors_with_a_bar(monkeypatch):
@@ -232,6 +276,7 @@ def noise(t):
         (lambda: Sweep(["X"], -1), "duration"),
         (lambda: Sweep(["X"], 1, breakpoints=[np.nan]), "breakpoints"),
         (lambda: Sweep(["X"], 1, resolution=1e-12), "resolution"),
+        (lambda: Sweep([("X", None)], 1), "a function or samples, got None"),
         (lambda: Sweep([("X", np.nan)], 1), r"coefficient of terms\[0\] must be finite"),
         (lambda: Sweep([("X", ([0, 1], [0, 1]))], 2), "span 0 to 2"),
         (lambda: Sweep.annealing("X", "ZZ", 1), "final has 4"),

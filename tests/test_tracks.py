@@ -202,6 +202,15 @@ def test_a_ramp_shape_with_a_jump(dim):
     close(evolve(track, ramp).final_state.data, expected, 1e-8)
 
 
+def test_a_ramp_with_jumps_meets_its_tolerance():
+    angles = np.linspace(0.5, 4, 40)
+    timing = SmoothRamp(9, lambda s: 1.0 * ((s > 0.21) & (s < 0.67)))
+    for angle in angles:
+        track = Track("-Z", [("Y", angle)])
+        exact = evolve(control_fields(track, timing), tolerance=1e-12).states
+        assert np.linalg.norm(evolve(track, timing, tolerance=1e-7).states - exact) < 1e-7
+
+
 def test_a_timing_of_ones_own():
     @dataclass
     class Fixed(Timing):
@@ -251,6 +260,32 @@ def test_required_g_is_past_the_last_failure(timing, target):
 
     assert worst(np.linspace(g, 5 * g, 800)) >= target
     assert 1 - worst(np.linspace(0.97 * g, g, 100)) > 0.97 * (1 - target)
+
+
+def test_required_g_of_a_batch_is_past_a_fine_scan():
+    angles = np.random.default_rng(1).uniform(-2, 2, (3, 100))
+    batch = Track(None, zip("YXY", angles, strict=True))
+    g = required_g(batch, 0.998)
+    worst = [evolve(batch, ConstantSpeed(x * g)).fidelity.min() for x in np.arange(0.9, 2, 0.001)]
+    assert min(worst[100:]) >= 0.998 > min(worst[:100])
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+def test_many_points_along_a_ramp(dim):
+    axes = [random_hermitian(dim, seed=seed).data for seed in range(3)]
+    batch = Track(axes[0], [(axes[1], [1.0, 0.0, -0.3]), (axes[2], 0.7)])
+    ours, ode = (evolve(batch, SmoothRamp(3), num_points=77, method=m) for m in ("auto", "ode"))
+    np.testing.assert_allclose(ours.states, ode.states, rtol=0, atol=2e-9)
+
+
+@pytest.mark.parametrize("shape", ["raised_cosine", lambda s: min(s, 0.3)])
+def test_a_mixed_start_on_a_long_ramp_of_many_levels(shape):
+    axes = [random_hermitian(25, seed=seed).data / 5 for seed in range(2)]
+    track, timing = Track(axes[0], [(axes[1], 3.0)]), SmoothRamp(20, shape)
+    start = np.diag(np.arange(1, 26) / 325)
+    ours = evolve(track, timing, initial_state=start)
+    ode = evolve(track, timing, initial_state=start, method="ode", tolerance=1e-12)
+    assert np.linalg.norm(ours.states - ode.states) < 1e-9
 
 
 def test_required_g_is_not_fooled_by_a_quiet_start():
@@ -324,6 +359,8 @@ def test_any_array_of_angles(angles):
         (lambda: evolve(Track(None, [("X", 1, [29])]), TIMINGS[0]), "above the limit"),
         (lambda: evolve(random_track(2, 10**4), TIMINGS[0], num_points=10**5), "above the limit"),
         (lambda: evolve(ONE_TURN, SmoothRamp(1e9)), "above the limit"),
+        (lambda: required_g(ONE_TURN, 0.9, timing=Resonant), "timing must make"),
+        (lambda: required_g(Track(None, [("Y", 1, [19])]), 0.9), "limit of 1,024"),
         (lambda: required_g(ONE_TURN, 0.9, timing=Counterdiabatic), "timing must be"),
     ],
 )

@@ -1,8 +1,7 @@
 """Apply complex matrices to vectors that are viewed as floats.
 
-Sparse matrices are cut into short pieces of their diagonals. A piece crosses the four rows whose
-results fill one set of lanes, and so meets four neighbouring entries of the vector. Banded
-matrices, and the Kronecker products of Lindblad's equation, fill their pieces almost completely.
+A sparse matrix is cut into slices of the four rows whose results fill one set of lanes. A piece of
+a slice is the next entry of each of its rows, or zero where a row has run out.
 
 A dense Hermitian H is held as the real ``M = Re H + Im H``, which halves the memory to read, since
 ``2 H v = (1 + i) M v + (1 - i) M^T v``.
@@ -12,9 +11,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
 from . import inline, kernel
-from .lanes import _LANES, _VECTOR, WIDTH, Lanes, _typed, aligned_zeros, load, splat, store, swap
+from .lanes import _LANES, WIDTH, Lanes, _typed, aligned_zeros, load, splat, store, swap
 
 _ROWS = WIDTH // 2
 _BITS = np.array([np.arange(WIDTH) >> bit & 1 for bit in range(3)], float)  # of each lane's number
@@ -28,51 +28,55 @@ class Entries(NamedTuple):
     values: np.ndarray
 
 
-class Bands(NamedTuple):
+class Slices(NamedTuple):
     """Several matrices, ready to apply."""
 
-    firsts: np.ndarray  # by matrix and by set of rows: its first piece; then the end of its last
-    offsets: np.ndarray  # the float of the vector at which each piece starts
+    firsts: np.ndarray  # by matrix and by slice: its first piece; then the end of its last
+    columns: np.ndarray  # four for each piece
     factors: np.ndarray
 
 
-def to_bands(matrices: Sequence[Entries], size: int) -> Bands:
-    """Prepare matrices for vectors of ``size`` floats, with finite numbers on either side."""
+def to_slices(matrices: Sequence[Entries], size: int) -> Slices:
+    """Prepare matrices for vectors of ``size`` floats."""
     rows, columns, values = map(np.concatenate, zip(*matrices, strict=True))
-    sets, lanes = size // WIDTH + 1, rows % _ROWS
-    owners = rows // _ROWS + sets * np.repeat(range(len(matrices)), [len(m.rows) for m in matrices])
-    keys, pieces = np.unique(owners * size + columns - lanes + _ROWS, return_inverse=True)
-    factors = aligned_zeros(len(keys)).ravel()
-    np.add.at(factors.view(complex), pieces * _ROWS + lanes, values.astype(complex))
-    firsts = keys.searchsorted(size * np.arange(len(matrices) * sets)).reshape(-1, sets)
-    return Bands(firsts, (2 * (keys % size - _ROWS)).astype(np.int32), factors)
+    height = size // 2 + _ROWS  # with an empty slice, which starts where the last one ends
+    rows = rows + height * np.repeat(range(len(matrices)), [len(m.rows) for m in matrices])
+    keys, same = np.unique(rows * size + columns, return_inverse=True)
+    rows = keys // size
+    lengths = np.bincount(rows, minlength=len(matrices) * height)
+    firsts = np.append(0, lengths.reshape(-1, _ROWS).max(axis=1).cumsum())
+    ranks = np.arange(len(keys)) - (lengths.cumsum() - lengths)[rows]
+    places = _ROWS * (firsts[rows // _ROWS] + ranks) + rows % _ROWS
+    factors, columns = aligned_zeros(firsts[-1]).ravel(), np.zeros(_ROWS * firsts[-1], np.int32)
+    np.add.at(factors.view(complex), places[same], values.astype(complex))
+    columns[places] = keys % size
+    return Slices(firsts[:-1].reshape(len(matrices), -1), columns, factors)
 
 
 @_typed(_LANES)
-def _window(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """``_window(array, offset)``: the floats from any offset on, even from before the start."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.load(builder.bitcast(builder.gep(data, args[1:]), _VECTOR.as_pointer()), align=8)
+def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``_gather(v, columns, piece)``: the four complex entries of v that a piece meets."""
+    v, columns = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1))
+    entries = builder.bitcast(v.data, ir.VectorType(ir.DoubleType(), 2).as_pointer())
+    first = builder.gep(columns.data, [builder.mul(args[2], args[2].type(_ROWS))])
+    places = (builder.load(builder.gep(first, [args[2].type(i)])) for i in range(_ROWS))
+    parts = [builder.load(builder.gep(entries, [place]), align=8) for place in places]
+    for width in 4, 8:
+        order = ir.VectorType(ir.IntType(32), width)(list(range(width)))
+        parts = [builder.shuffle_vector(*parts[i : i + 2], order) for i in range(0, len(parts), 2)]
+    return parts[0]
 
 
 @kernel
-def multiply_bands(bands: Bands, k: int, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
+def multiply_slices(slices: Slices, k: int, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
     """Do :func:`.pauli.multiply` for sparse matrices."""
-    firsts, offsets, factors = bands
+    firsts, columns, factors = slices
     scale, shift, keep = weights
     for row in range(len(v) // WIDTH):
-        straight = crossed = straight2 = crossed2 = splat(0.0)  # two sums hide the latency
-        first, end = firsts[k, np.uint64(row)], firsts[k, np.uint64(row + 1)]
-        if (end - first) & 1:
-            x, f = _window(v, offsets[np.uint64(first)]), load(factors, first)
-            straight, crossed, first = f * x, f * swap(x, 1), first + 1
-        while first < end:
-            x, f = _window(v, offsets[np.uint64(first)]), load(factors, first)
-            y, g = _window(v, offsets[np.uint64(first + 1)]), load(factors, first + 1)
-            straight, crossed = straight + f * x, crossed + f * swap(x, 1)
-            straight2, crossed2 = straight2 + g * y, crossed2 + g * swap(y, 1)
-            first += 2
-        straight, crossed = straight + straight2, crossed + crossed2
+        straight = crossed = splat(0.0)
+        for piece in range(firsts[k, np.uint64(row)], firsts[k, np.uint64(row + 1)]):
+            x, factor = _gather(v, columns, piece), load(factors, piece)
+            straight, crossed = straight + factor * x, crossed + factor * swap(x, 1)
         total = _fold(straight * (1.0 - 2.0 * load(_BITS, 0)), crossed, 1)
         store(out, row, scale * total + shift * load(v, row) + keep * load(out, row))
 

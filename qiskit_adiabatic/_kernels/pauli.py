@@ -15,7 +15,7 @@ from numba.extending import overload
 from .. import _checks
 from . import inline, kernel
 from .lanes import WIDTH, Lanes, aligned_zeros, load, parity, splat, store, swap
-from .matrices import Bands, Packed, multiply_bands, multiply_packed
+from .matrices import Packed, Slices, multiply_packed, multiply_slices
 
 TILE = WIDTH * WIDTH
 MAX_TABLE_BYTES = 2**31
@@ -174,7 +174,7 @@ def multiply_tiles(
 def multiply(operators: Any, k: Any, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
     """Set ``out = scale * A_k v + shift * v + keep * out``, with these three ``weights``.
 
-    In compiled code ``operators`` is a ``Tiles``, ``Bands`` or ``Packed``. In a kernel that is run
+    In compiled code ``operators`` is a ``Tiles``, ``Slices`` or ``Packed``. In a kernel that is run
     as plain Python it is a list of functions, so that one recurrence serves BLAS and threads too.
     """
     operators[k](v, out, weights)
@@ -182,7 +182,7 @@ def multiply(operators: Any, k: Any, v: np.ndarray, out: np.ndarray, weights: An
 
 @overload(multiply)
 def _compiled_multiply(operators, k, v, out, weights):  # type: ignore[no-untyped-def]
-    if run := {Bands: multiply_bands, Packed: multiply_packed}.get(operators.instance_class):
+    if run := {Slices: multiply_slices, Packed: multiply_packed}.get(operators.instance_class):
         return lambda operators, k, v, out, weights: run(operators, k, v, out, weights)
     return lambda operators, k, v, out, weights: multiply_tiles(
         operators, k, v, out, weights, 0, len(v) // TILE

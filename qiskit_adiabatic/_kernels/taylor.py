@@ -7,10 +7,9 @@ operator, the order is as high as the tolerance needs, and the terms show their 
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from . import _OPTIONS, kernel
+from . import bare_kernel, kernel
 from .lanes import WIDTH, load, splat, store, swap
 from .pauli import multiply
 
@@ -122,8 +121,7 @@ def new_workspace(pieces: Pieces, firsts: np.ndarray) -> tuple[np.ndarray, ...]:
     return firsts.copy(), np.empty_like(firsts), local, np.empty(_MAX_ORDER + 1)
 
 
-# Counting references to the arrays would take half the time of a small system.
-@numba.njit(cache=True, nogil=True, _nrt=False, **_OPTIONS)  # type: ignore[call-overload]
+@bare_kernel
 def advance(
     operators: Any,
     norms: np.ndarray,

@@ -28,19 +28,19 @@ def check_qubits(dim: int, limit: int = MAX_QUBITS, what: str = "a state vector"
 
 
 def to_strings(data: Any) -> pauli.Strings:
-    """Write a ``SparsePauliOp``, or a matrix padded with zeros to whole qubits, as strings."""
+    """Write a ``SparsePauliOp``, or a matrix on whole qubits, as strings."""
     if isinstance(data, SparsePauliOp):
         x, z, bits = data.paulis.x, data.paulis.z, 1 << np.arange(data.num_qubits)
         phases = np.array([1, -1j, -1, 1j])[(x & z).sum(axis=1) % 4]
         return pauli.Strings(x @ bits, z @ bits, data.coeffs * phases)
     matrix = data.toarray() if sparse.issparse(data) else data
     rows, columns = np.nonzero(matrix)
-    dim = 1 << (len(matrix) - 1).bit_length()
+    dim = len(matrix)
     flips, groups = np.unique(rows ^ columns, return_inverse=True)
     diagonals = np.zeros((len(flips), dim), complex)
     diagonals[groups, rows] = matrix[rows, columns]
     coeffs = diagonals @ hadamard(dim, float) / dim
-    groups, z = np.nonzero(coeffs)
+    groups, z = np.nonzero(abs(coeffs) > 1e-15 * abs(coeffs).max(initial=0))
     return pauli.Strings(flips[groups], z, coeffs[groups, z])
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._progress import progress_bar
 from ._matrix_free import follow_paulis, pays
-from ._propagators import ENTRIES, WHOLE, dagger, product, qubit_tracks, shaped, turn
-from ._states import ground_size
+from ._propagators import ENTRIES, WHOLE, product, qubit_tracks, shaped, turn
+from ._states import dagger, ground_size
 from .timings import Timing
 from .track import Rotation, Track
 
@@ -75,7 +75,7 @@ def follow(
                 angles, lasts = track.angle_table[k, rows], durations[k, rows]
                 moved = _apply(rotation.axis.matrix, rotation, frames, np.zeros_like(frames))
                 run = partial(_advance, energies, rotation, timing, tolerance)
-                samples = product(dagger(frames), moved), angles, lasts
+                axes = product(dagger(frames), moved)
                 n, point = np.nonzero((clock >= 0) & (clock < lasts[:, None]))
                 # The start of each sample's rotation, and then the points inside it.
                 reach = np.append(np.zeros(len(rows)), clock[n, point] / lasts[n])
@@ -83,13 +83,11 @@ def follow(
                 for new, origins in _legs(n, len(rows), tabled, size):
                     m, ends = n[new], new + len(rows)
                     spans = np.transpose([reach[origins], reach[ends]])
-                    known[ends] = run(*(a[m] for a in samples), known[origins], spans)
+                    known[ends] = run(axes[m], angles[m], lasts[m], known[origins], spans)
                     turns = angles[m] * timing._profile.progress(reach[ends])
                     record((rows[m], point[new]), rotate(rotation, turns, frames[m]), known[ends])
-                frames, amplitudes = (
-                    rotate(rotation, angles, frames),
-                    run(*samples, amplitudes, WHOLE),
-                )
+                amplitudes = run(axes, angles, lasts, amplitudes, WHOLE)
+                frames = rotate(rotation, angles, frames)
                 clock = clock - lasts[:, None]
                 bar.update(len(rows))
             record((rows, -1), frames, amplitudes)
@@ -135,7 +133,7 @@ def _advance(
         return np.exp(-1j * elapsed[:, None, None] * energies[:, None]) * amplitudes
     norm = float(abs(rotation.axis.eigh[0]).max())
     phase = (elapsed * np.ptp(energies) + abs(angles) * norm).max()
-    run = partial(turn, energies, axes, norm, angles, elapsed, amplitudes)
+    run = partial(turn, energies, axes, norm, tolerance, angles, elapsed, amplitudes)
     return shaped(run, timing._profile, phase, tolerance, spans)
 
 

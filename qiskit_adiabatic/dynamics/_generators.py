@@ -17,10 +17,11 @@ from scipy import sparse
 
 from .. import _checks
 from .._kernels.lanes import WIDTH
-from .._kernels.matrices import Entries, pack, to_bands
+from .._kernels.matrices import Entries, pack, to_slices
 from .._kernels.pauli import TILE, Strings, join, tabulate
 from ..algebra import Hermitian
 from ..algebra.matrix_free import MatrixFree, as_product, check_qubits, threaded_product, to_strings
+from ..algebra.operators import MAX_DENSE_DIM
 
 MAX_MIXED_QUBITS = 10
 _MAX_ENTRIES = 2**22  # in the generators as matrices
@@ -30,10 +31,9 @@ _MIN_THREADED = 2**18  # floats in a vector
 
 
 class Generators(NamedTuple):
-    """The operators, and the layout of the vectors that they act on."""
+    """The operators, and the size of the vectors that they act on."""
 
     operators: Any  # as the kernel's `multiply` takes them
-    side: int  # the number of levels, with padding
     size: int  # the number of floats in a vector, with padding
 
 
@@ -89,29 +89,27 @@ def _floats(entries: int, unit: int = 2 * WIDTH) -> int:
     return unit * -(-2 * entries // unit)
 
 
-def _tiled(sums: Sequence[Strings], side: int, entries: int) -> Generators:
+def _tiled(sums: Sequence[Strings], entries: int) -> Generators:
     size = _floats(entries, TILE)
     tiles = tabulate([strings.on_floats() for strings in sums], size)
     products = [threaded_product(tiles, k) for k in range(len(sums))]
-    return Generators(products if size >= _MIN_THREADED else tiles, side, size)
+    return Generators(products if size >= _MIN_THREADED else tiles, size)
 
 
-def _banded(matrices: Sequence[Entries], side: int, entries: int) -> Generators:
-    return Generators(to_bands(matrices, _floats(entries)), side, _floats(entries))
+def _sliced(matrices: Sequence[Entries], entries: int) -> Generators:
+    return Generators(to_slices(matrices, _floats(entries)), _floats(entries))
 
 
 def _in_python(functions: Sequence[Any], shape: tuple[int, ...]) -> Generators:
     products = [as_product(function, complex, shape) for function in functions]
-    return Generators(products, shape[0], _floats(math.prod(shape)))
+    return Generators(products, _floats(math.prod(shape)))
 
 
 def _matrix(data: Any) -> Any:
     """Return a matrix that is sparse if that pays."""
     if isinstance(data, SparsePauliOp):
         data = data.to_matrix(sparse=data.num_qubits > 5)
-    if data.shape[0] <= 32:
-        return data.toarray() if sparse.issparse(data) else data
-    if _count(data) < 0.05 * data.shape[0] ** 2:
+    if data.shape[0] > 32 and _count(data) < 0.05 * data.shape[0] ** 2:
         return sparse.csr_array(data)
     return data.toarray() if sparse.issparse(data) else data
 
@@ -132,12 +130,12 @@ def schrodinger(operators: Sequence[Hermitian]) -> Generators:
     """Return the generators of a state vector's motion."""
     dim, sums = operators[0].dim, [op.data for op in operators if op.is_pauli_sum]
     if len(sums) == len(operators) and dim > _MAX_TINY:
-        return _tiled([to_strings(data) for data in sums], dim, dim)
+        return _tiled([to_strings(data) for data in sums], dim)
     counts = [_count(op.data) for op in operators]
-    if dim > _MAX_TINY and sum(counts) > 0.3 * len(counts) * dim**2:
-        return Generators(pack([op.matrix for op in operators], _floats(dim)), dim, _floats(dim))
+    if _MAX_TINY < dim <= MAX_DENSE_DIM and sum(counts) > 0.3 * len(counts) * dim**2:
+        return Generators(pack([op.matrix for op in operators], _floats(dim)), _floats(dim))
     if sum(counts) <= _MAX_ENTRIES:
-        return _banded([_entries(_matrix(op.data)) for op in operators], dim, dim)
+        return _sliced([_entries(_matrix(op.data)) for op in operators], dim)
     products = [MatrixFree(op).__matmul__ if op.is_pauli_sum else op.data.dot for op in operators]
     return _in_python(products, (dim,))
 
@@ -148,21 +146,23 @@ def lindblad(operators: Sequence[Hermitian], jumps: Sequence[Any], static: int) 
     The dissipator joins operator number ``static``, or comes last if there is no such operator.
     """
     dim, given = operators[0].dim, [op.data for op in operators]
-    is_pauli = dim**2 > _MAX_TINY and all(isinstance(a, SparsePauliOp) for a in [*given, *jumps])
-    if is_pauli and (generators := _pauli_lindblad(given, jumps, static, dim)):
-        return generators
+    if dim**2 > _MAX_TINY and dim.bit_count() == 1:
+        hs, ls = [to_strings(data) for data in given], [to_strings(jump) for jump in jumps]
+        length = sum(2 * len(h.x) for h in hs) + sum(3 * len(jump.x) ** 2 for jump in ls)
+        is_pauli = all(isinstance(data, SparsePauliOp) for data in [*given, *jumps])
+        if length <= (_MAX_STRINGS if is_pauli else 32 * dim):  # or matrices of a few strings
+            return _tiled(_pauli_lindblad(hs, ls, static, dim), dim**2)
     # Each generator is  A rho - rho A† + i sum L rho L†,  for an A and a list of L.
     parts: list[tuple[Any, list[Any]]] = [(_matrix(data), []) for data in given]
-    if ls := [_matrix(jump) for jump in jumps]:
-        decay = -0.5j * sum(jump.conj().T @ jump for jump in ls)
+    if jumps := [_matrix(jump) for jump in jumps]:
+        decay = -0.5j * sum(jump.conj().T @ jump for jump in jumps)
         joined = sum((a for a, _ in parts[static : static + 1]), decay)
-        parts[static : static + 1] = [(_matrix(joined), ls)]
-    count = sum(2 * dim * _count(a) for a, _ in parts) + sum(_count(jump) ** 2 for jump in ls)
+        parts[static : static + 1] = [(_matrix(joined), jumps)]
+    count = sum(2 * dim * _count(a) for a, _ in parts) + sum(_count(jump) ** 2 for jump in jumps)
     # Matrix products cost less for each entry than the kernel, but more for each call.
-    if count <= min(_MAX_ENTRIES, (len(parts) + 2 * len(ls)) * (2**15 + 32 * dim**2)):
-        return _banded([_superoperator(*part) for part in parts], dim, dim**2)
-    products = [partial(_sandwich, *part) for part in parts]
-    return _pauli_lindblad(given, jumps, static, dim) or _in_python(products, (dim, dim))
+    if count <= min(_MAX_ENTRIES, (len(parts) + 2 * len(jumps)) * (2**15 + 32 * dim**2)):
+        return _sliced([_superoperator(*part) for part in parts], dim**2)
+    return _in_python([partial(_sandwich, *part) for part in parts], (dim, dim))
 
 
 def _superoperator(a: Any, jumps: Sequence[Any]) -> Entries:
@@ -188,14 +188,8 @@ def _sandwich(a: Any, jumps: Sequence[Any], rho: np.ndarray) -> np.ndarray:
     return half
 
 
-def _pauli_lindblad(
-    operators: Sequence[Any], jumps: Sequence[Any], static: int, dim: int
-) -> Generators | None:
-    """Return the generators as Pauli sums, unless those would be too long."""
-    side = 1 << (dim - 1).bit_length()
-    hs, ls = [to_strings(data) for data in operators], [to_strings(jump) for jump in jumps]
-    if sum(2 * len(h.x) for h in hs) + sum(3 * len(jump.x) ** 2 for jump in ls) > _MAX_STRINGS:
-        return None
+def _pauli_lindblad(hs: list[Strings], ls: list[Strings], static: int, side: int) -> list[Strings]:
+    """Return the generators as Pauli sums on twice the qubits."""
 
     def on_both_sides(a: Strings) -> Strings:  # A rho - rho A†
         return join([Strings(a.x * side, a.z * side, a.c), Strings(a.x, a.z, -a.c.conj())])
@@ -208,6 +202,6 @@ def _pauli_lindblad(
         decay = Strings(*map(np.ravel, (xa ^ x, za ^ z, -0.5j * signs * products)))
         dissipator.append(on_both_sides(decay))
     sums = [on_both_sides(h) for h in hs]
-    if jumps:
+    if ls:
         sums[static : static + 1] = [join(sums[static : static + 1] + dissipator)]
-    return _tiled(sums, side, side * side)
+    return sums

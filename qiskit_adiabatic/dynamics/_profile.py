@@ -25,6 +25,7 @@ class Profile:
     Attributes:
         speed: The function.
         progress: Its integral from 0.
+        is_smooth: Whether the fit met no kink or jump.
         is_constant: Whether the function is flat.
     """
 
@@ -41,6 +42,7 @@ class Profile:
         self.speed.c /= area
         self.progress = self.speed.antiderivative()
         self._moment = self.progress.antiderivative()
+        self.is_smooth = np.array_equal(starts, edges[:-1])
         self.is_constant = function is _NAMED["constant"]
 
     def shares(self, steps: int, spans: np.ndarray) -> np.ndarray:

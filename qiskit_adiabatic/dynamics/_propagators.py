@@ -18,6 +18,7 @@ from .._kernels import tracks as kernels
 from .._kernels.lanes import WIDTH
 from .._kernels.threads import spread
 from ._profile import Profile
+from ._spectral import by_diagonalising
 
 MAX_DIM, MAX_STEPS = 2**10, 2**22
 ENTRIES = 2**16  # matrix entries handled at once, so that memory does not follow the batch
@@ -30,11 +31,6 @@ def as_tolerance(tolerance: float) -> float:
     if _checks.positive(tolerance, "tolerance") < 1e-12:
         raise ValueError(f"tolerance must be at least 1e-12, got {tolerance}.")
     return float(tolerance)
-
-
-def dagger(matrices: np.ndarray) -> np.ndarray:
-    """Return the adjoint of each matrix."""
-    return matrices.conj().swapaxes(-1, -2)
 
 
 def product(matrices: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -69,7 +65,8 @@ def shaped(
             change = min(
                 norm(fine - coarse).max(), np.inf if guess is None else norm(better - guess).max()
             )
-            if change < 4 * tolerance + 1e-15 * steps:
+            # Past a jump the error falls slowly, and the change no longer overstates it.
+            if change < (4 if profile.is_smooth else 1) * tolerance + 1e-15 * steps:
                 return better * (norm(fine) / (norm(better) + 1e-300))
             guess = better
         steps, coarse = 2 * steps, fine
@@ -118,6 +115,7 @@ def turn(
     energies: np.ndarray,
     axes: np.ndarray,
     norm: float,
+    tolerance: float,
     angles: np.ndarray,
     durations: np.ndarray,
     states: np.ndarray,
@@ -129,6 +127,7 @@ def turn(
         energies: The ascending levels.
         axes: Each sample's axis in its frame.
         norm: A bound on the size of the axes' eigenvalues.
+        tolerance: The error allowed where many steps are merged.
         angles: Each sample's angle.
         durations: Each sample's time.
         states: Each sample's amplitudes.
@@ -144,38 +143,11 @@ def turn(
     series = steps * columns * _terms(radius) * (1e-8 + 1e-10 * dim * len(levels))
     spectral = min(steps, 8) * (1e-7 * dim**2 + 1e-9 * dim**3)
     if series > spectral + (steps - 1) * (2e-5 / size + dim**2 * (1e-8 + 1e-10 * columns)):
-        return _by_diagonalising(energies, axes, norm, angles[:, None] * shares, durations, states)
+        return by_diagonalising(
+            energies, axes, norm, tolerance, angles[:, None] * shares, durations, states
+        )
     states = states.swapaxes(1, 2).copy()
     arrays = (np.array(array, order="C") for array in (angles, durations, shares))
     task = partial(kernels.dense_steps, levels, np.ascontiguousarray(axes), norm, *arrays, states)
     spread(task, size * columns, size * series)
     return np.exp(-1j * centre * durations)[:, None, None] * states.swapaxes(1, 2)
-
-
-def _by_diagonalising(
-    energies: np.ndarray,
-    axes: np.ndarray,
-    norm: float,
-    angles: np.ndarray,
-    durations: np.ndarray,
-    states: np.ndarray,
-) -> np.ndarray:
-    """Apply the steps ``angles[sample, step]``, at a cost that does not depend on the duration."""
-    size, steps = angles.shape
-    diagonal = (durations / steps)[:, None, None] * np.diag(energies)
-
-    def step(angle: np.ndarray) -> np.ndarray:
-        values, vectors = np.linalg.eigh(diagonal - angle[:, None, None] / 2 * axes)
-        return (vectors * np.exp(-1j * values)[:, None]) @ dagger(vectors)
-
-    if steps == 1:
-        return step(angles[:, 0]) @ states
-    # Steps differ only in one small angle, so a few of them interpolate the rest to rounding.
-    scale = abs(angles).max(axis=1) + 1e-300
-    nodes = np.polynomial.chebyshev.chebpts1(_terms(scale.max() * norm / 2))
-    basis = partial(np.polynomial.chebyshev.chebvander, deg=len(nodes) - 1)
-    weights = basis(angles / scale[:, None]) @ np.linalg.inv(basis(nodes))
-    table = np.stack([step(node * scale).reshape(size, -1).view(float) for node in nodes], axis=1)
-    for j in range(steps):
-        states = (weights[:, j, None] @ table).view(complex).reshape(axes.shape) @ states
-    return states

@@ -113,12 +113,15 @@ def _bisect(
     is_single = _call(function, probes[:2]).dtype == np.float32
     noise = 16 * np.finfo(np.float32 if is_single else float).eps * abs(probed).max()
     samples = np.append(probes, np.zeros(WIDTH)), np.append(probed, np.zeros(WIDTH))
+    if len(edges) == 2 and np.ptp(some := probed[::16]) > 1e3 * noise:
+        # One interval for each half of an oscillation spares most rounds of splitting.
+        edges = np.linspace(0, duration, 1 + np.count_nonzero(np.diff(some > some.mean())))
     starts, stops, done, count = edges[:-1], edges[1:], [], 0
     while len(starts):
         if count + len(starts) > MAX_PIECES:
             raise ValueError(
                 f"{name} is too rough to follow with {MAX_PIECES:,} polynomials. Pass noise as "
-                "samples and jumps as breakpoints, or raise the tolerance."
+                "samples and jumps as breakpoints, shorten the run, or raise the tolerance."
             )
         widths = stops - starts
         times = starts[:, None] + widths[:, None] * _NODES

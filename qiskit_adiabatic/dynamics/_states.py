@@ -73,6 +73,18 @@ def starting_state(state: StateLike | None, energies: np.ndarray, basis: np.ndar
     return basis[:, 0].astype(complex)
 
 
+def dagger(matrices: np.ndarray) -> np.ndarray:
+    """Return the adjoint of each matrix."""
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def probabilities(vectors: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Return the probability of each orthonormal column in each state, pure or mixed."""
+    if states.ndim < vectors.ndim:
+        return abs(states[..., None, :].conj() @ vectors)[..., 0, :] ** 2
+    return np.sum(vectors.conj() * (states @ vectors), axis=-2).real
+
+
 def as_columns(states: np.ndarray, mixed: bool) -> np.ndarray:
     """Return A with ``A A†`` equal to each state, and as few columns as the ranks allow."""
     if not mixed:
@@ -84,4 +96,4 @@ def as_columns(states: np.ndarray, mixed: bool) -> np.ndarray:
 
 def from_columns(columns: np.ndarray, mixed: bool) -> np.ndarray:
     """Undo :func:`as_columns`."""
-    return columns @ columns.conj().swapaxes(-1, -2) if mixed else columns[..., 0]
+    return columns @ dagger(columns) if mixed else columns[..., 0]

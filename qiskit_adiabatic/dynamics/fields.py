@@ -8,7 +8,15 @@ from scipy.integrate import solve_ivp
 from scipy.interpolate import PPoly
 
 from ..algebra import as_hermitian, gell_mann_basis, rotation_unitary
-from ._states import as_columns, check_levels, check_stored, from_columns, ground_size
+from ._states import (
+    as_columns,
+    check_levels,
+    check_stored,
+    dagger,
+    from_columns,
+    ground_size,
+    probabilities,
+)
 from .hamiltonian import TimeDependentHamiltonian
 from .timings import Timing, durations_of
 from .track import Track
@@ -79,8 +87,7 @@ class Drive:
             )
             if self.timing.counterdiabatic:
                 extra = angle / self.durations[k] / 2 * self.axes[k].matrix
-        adjoints = unitaries.conj().swapaxes(-1, -2)
-        return unitaries, unitaries @ self.track.hamiltonian.matrix @ adjoints + extra
+        return unitaries, unitaries @ self.track.hamiltonian.matrix @ dagger(unitaries) + extra
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Return the product of the rotations so far, and H, as ``(2, times, D, D)``."""
@@ -106,8 +113,7 @@ class Drive:
         """Return the weight of each state in the ground space at its time."""
         energies, basis = self.track.hamiltonian.eigh
         ground = self.at(times)[0] @ basis[:, : ground_size(energies)]
-        overlaps = ground.conj().swapaxes(1, 2) @ as_columns(states, states.ndim == 3)
-        return (abs(overlaps) ** 2).sum(axis=(1, 2))
+        return probabilities(ground, states).sum(axis=1)
 
     def integrate(self, initial: np.ndarray, times: np.ndarray, tolerance: float) -> np.ndarray:
         """Return the states at these times from SciPy's DOP853, restarted at every corner."""

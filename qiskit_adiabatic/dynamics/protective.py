@@ -13,13 +13,14 @@ from .._progress import progress_bar
 from ..algebra import OperatorLike, as_hermitian
 from ._exact import final_frames
 from ._profile import Profile, Shape, as_profile
-from ._propagators import ENTRIES, MAX_DIM, as_tolerance, dagger, product, shaped, turn
+from ._propagators import ENTRIES, MAX_DIM, as_tolerance, product, shaped, turn
 from ._states import (
     StateLike,
     as_columns,
     as_observable,
     check_levels,
     check_stored,
+    dagger,
     ground_size,
     starting_state,
 )
@@ -137,7 +138,8 @@ def protective_measurement(
         for first in range(0, len(rows) * count, size):
             n, p = np.divmod(np.arange(first, min(first + size, len(rows) * count)), count)
             states, times = packet[p, None, None] * start[rows[n]], np.full(len(n), duration)
-            parts.append(turn(energies, axes[n], norm, -2 * momenta[p], times, states, shares))
+            angles = -2 * momenta[p]
+            parts.append(turn(energies, axes[n], norm, tolerance, angles, times, states, shares))
         return np.concatenate(parts).reshape(len(rows), count * dim, -1)
 
     with progress_bar(len(frames), "Readings", progress) as bar:

@@ -95,16 +95,14 @@ def _integrate(
     progress: bool,
     out: np.ndarray,
 ) -> None:
-    operators, side, size = generators
+    operators, size = generators
     firsts = np.cumsum([0] + [len(pieces.starts) for pieces in schedules])
     coeffs = np.zeros((firsts[-1], max(pieces.coeffs.shape[1] for pieces in schedules)))
     for first, (_, _, rows) in zip(firsts, schedules, strict=False):
         coeffs[first : first + len(rows), : rows.shape[1]] = rows
     starts, stops = (np.concatenate([pieces[i] for pieces in schedules]) for i in (0, 1))
-    # A row to spare, since the sparse kernel reads a little past the end of a vector.
-    vectors = aligned_zeros(coeffs.shape[1] + 5, size // WIDTH).reshape(-1, size)[:-1]
-    padded = vectors[0].view(complex)[: side**initial.ndim].reshape((side,) * initial.ndim)
-    state = padded[(slice(len(initial)),) * initial.ndim]
+    vectors = aligned_zeros(coeffs.shape[1] + 4, size // WIDTH).reshape(-1, size)
+    state = vectors[0].view(complex)[: initial.size].reshape(initial.shape)
     state[:] = initial
 
     is_compiled = not isinstance(operators, list)

@@ -19,7 +19,7 @@ from ..algebra.eigensolver import (
     tie,
 )
 from ..algebra.matrix_free import MatrixFree, check_qubits
-from ._states import check_stored
+from ._states import check_stored, probabilities
 from .hamiltonian import TimeDependentHamiltonian
 
 
@@ -69,7 +69,7 @@ class Spectrum:
             )
         populations = np.zeros_like(self.energies)
         for row, levels, state in zip(populations, self._levels, states, strict=True):
-            weights = _weights(levels.vectors, state)
+            weights = probabilities(levels.vectors, state)
             for members in levels.multiplets:
                 if members[0] < len(row):
                     row[members[0]] = weights[members].sum()
@@ -77,13 +77,6 @@ class Spectrum:
 
     def __repr__(self) -> str:
         return "Spectrum(times={}, levels={})".format(*self.energies.shape)
-
-
-def _weights(vectors: np.ndarray, state: np.ndarray) -> np.ndarray:
-    """Return the probabilities of orthonormal columns in a state vector or a density matrix."""
-    if state.ndim == 1:
-        return abs(state.conj() @ vectors) ** 2
-    return np.sum(vectors.conj() * (state @ vectors), axis=0).real
 
 
 def level_solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]:
@@ -128,8 +121,7 @@ def ground_fidelities(
             matrices = hamiltonian.matrices(times[part])
             energies, vectors = np.linalg.eigh(matrices if matrices.imag.any() else matrices.real)
             ground = energies <= energies[:, :1] + tie(energies[:, :1], energies[:, -1:])
-            for i, basis, inside in zip(part, vectors, ground, strict=True):
-                fidelities[i] = _weights(basis[:, inside], states[i]).sum()
+            fidelities[part] = (probabilities(vectors, states[part]) * ground).sum(axis=1)
     else:
         with progress_bar(len(times), "Fidelities") as bar:
             for i, (time, state) in enumerate(zip(times, states, strict=True)):
@@ -137,7 +129,7 @@ def ground_fidelities(
                     fidelities[i] = ground_weight(MatrixFree(hamiltonian.at(time)), state)
                 else:
                     vectors = lowest_levels(hamiltonian.at(time), 1).vectors
-                    fidelities[i] = _weights(vectors, state).sum()
+                    fidelities[i] = probabilities(vectors, state).sum()
                 bar.update()
     return fidelities.clip(0, 1)
 

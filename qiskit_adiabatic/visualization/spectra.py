@@ -23,9 +23,8 @@ def plot_spectrum(
     ax.plot(spectrum.times, energies, marker="_" if len(energies) == 1 else "")
     if gap is not None:
         order = np.argsort(spectrum.times)
-        ends = np.interp(gap.time, spectrum.times[order], energies[order, 0]) + np.array(
-            [0, gap.gap]
-        )
+        low = np.interp(gap.time, spectrum.times[order], energies[order, 0])
+        ends = low, low + gap.gap
         ax.plot([gap.time] * 2, ends, "k_-", label=f"gap {gap.gap:.3g} at t = {gap.time:.3g}")
         ax.legend()
     ax.set(xlabel="time", ylabel="energy above the ground level" if relative else "energy")

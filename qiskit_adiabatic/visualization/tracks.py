@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..algebra._coordinates import to_vectors
 from ..dynamics import Counterdiabatic, Evolution, Reading, Timing, Track, control_fields, evolve
-from ._axes import axes
+from ._axes import axes, literal
 
 
 def _require_qubit(track: Track, purpose: str) -> None:
@@ -71,8 +71,7 @@ def plot_fidelity(result: Evolution, *, label: str | None = None, ax: Any = None
     ax.set(xlabel="time", ylabel="ground-state fidelity")
     ax.ticklabel_format(axis="y", useOffset=False)
     if label is not None:
-        # A legend takes "$" for mathematics, and skips a label that starts with "_".
-        line.set_label("\u200b" * label.startswith("_") + label.replace("$", r"\$"))
+        line.set_label(literal(label))
         ax.legend()
     return ax
 
