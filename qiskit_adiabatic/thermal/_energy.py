@@ -17,20 +17,39 @@ from .particle import Particle, require
 _STEP = 1e-5  # in z, for the potential's slope
 
 
+def _heights(particle: Particle, points: np.ndarray) -> np.ndarray:
+    values = particle.potential_at(points)
+    require(values < np.inf, values, points, "potential")
+    return values - particle.landscape.floor
+
+
 def hamiltonian(
-    particle: Particle, space: FlowedBasis, rules: Sequence[Rule] | None = None
+    particle: Particle,
+    space: FlowedBasis,
+    rules: Sequence[Rule] | None = None,
+    *,
+    capped: bool = False,
 ) -> np.ndarray:
-    """Return the matrix of H − min V; by default with rules that are fitted to the potential."""
+    """Return the matrix of H − min V; by default with rules that are fitted to the potential.
 
-    def potential(points: np.ndarray) -> np.ndarray:
-        values = particle.potential_at(points)
-        require(values < np.inf, values, points, "potential")
-        return values
-
-    rules = rules or fitted_rules(space, potential)
-    matrix = position_matrix(space, lambda x: potential(x) - particle.landscape.floor, rules)
-    matrix += kinetic_matrix(space, particle.kinetic_scale * np.eye(space.dim), rules)
+    A ``capped`` potential stops far above any kinetic energy in the basis, which can tell no
+    higher wall from that one. The rounding of a singular V would otherwise swamp the low levels.
+    """
+    floor = particle.landscape.floor
+    rules = rules or fitted_rules(space, lambda x: _heights(particle, x) + floor)
+    matrix = kinetic_matrix(space, particle.kinetic_scale * np.eye(space.dim), rules)
+    cap = 100 * matrix.diagonal().max() if capped else np.inf
+    matrix += position_matrix(space, lambda x: np.minimum(_heights(particle, x), cap), rules)
     return matrix
+
+
+def mean_heights(
+    particle: Particle, space: FlowedBasis, rules: Sequence[Rule], vectors: np.ndarray
+) -> np.ndarray:
+    """Return the mean of V − min V in each state."""
+    heights = _heights(particle, space.flow.to_x(mesh(unwarped(space, rules))))
+    waves = _on_grid(space, vectors, [rule.values for rule in rules]).reshape(-1, heights.size)
+    return waves**2 @ np.minimum(heights, 1e9 * particle.landscape.zero_point).ravel()
 
 
 def _on_grid(space: FlowedBasis, columns: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:

@@ -105,11 +105,15 @@ class Landscape:
         walled = (rises - depths[:, None, None]) * radii[:, None] ** 2 >= particle.kinetic_scale
         walled[:, -1] = True
         self.lengths = radii[walled.argmax(axis=1)]
+        spike = sides[0, :, max(walled[0].argmax(axis=0).min() - 40, 0)].min() - self.floor
+        if spike > 0.9 * rises[0, walled[0].argmax(axis=0).min()].max() - 0.9 * self.floor > 0:
+            raise ValueError(f"potential must be bounded below, but has a pole at {self.wells[0]}.")
         self.zero_point = float(particle.kinetic_scale * np.sum(self.lengths[0] ** -2.0))
 
     def _descend(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move all points downhill at once by a pattern search, which needs no scale."""
-        stencil = _cube(points.shape[1], 1)
+        reach = 16 if points.shape[1] == 1 else 1  # a line affords many trials at once
+        stencil = _cube(points.shape[1], reach) / reach
         stencil = stencil[np.argsort(abs(stencil).sum(axis=1), kind="stable")]
         steps, drift = abs(points).max(axis=1) / 16, np.zeros_like(points)
         each = np.arange(len(points))
@@ -119,8 +123,8 @@ class Landscape:
             values = self._particle._probe(trials)
             best = values.argmin(axis=1)
             points, drift = trials[each, best], trials[each, best] - points
-            steps = steps * np.where(best, 1.25, 0.25)
-            if (steps <= 1e-10 * abs(points).max(axis=1)).all():
+            steps = steps * np.where(best < 2 * reach - 1, 0.25 if reach == 1 else 1 / reach, 1.25)
+            if (steps <= 1e-8 * abs(points).max(axis=1) + 1e-18).all():
                 break
         return points, values[each, best]
 

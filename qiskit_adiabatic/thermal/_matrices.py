@@ -48,6 +48,16 @@ def gauss_rules(space: FlowedBasis, excess: float, extra: int) -> list[Rule]:
     ]
 
 
+def even_rules(space: FlowedBasis, points: int) -> list[Rule]:
+    """Return midpoint rules. On a kink, many even points do far better than Gauss's."""
+    rules = []
+    for kind, size in zip(space.kinds, space.sizes, strict=True):
+        reach, count = kind.extent(size)[1], max(points, 3 * size)
+        nodes = np.linspace(-reach, reach, 2 * count + 1)[1::2]
+        rules.append(_rule(kind, size, nodes, np.full(count, 2 * reach / count)))
+    return rules
+
+
 def panels(function: Field, reach: float, wave_number: float) -> tuple[np.ndarray, np.ndarray]:
     """Return nodes and weights on ±reach for a function times two waves, kinks and steps included.
 
@@ -93,7 +103,9 @@ def unwarped(space: FlowedBasis, rules: Sequence[Rule]) -> list[np.ndarray]:
 def assemble(field: np.ndarray, factors: Sequence[np.ndarray], indices: np.ndarray) -> np.ndarray:
     """Return the matrix of a field on a product grid, summing over one coordinate at a time."""
     last = factors[-1]
-    matrix = (last.conj() * field.reshape(-1, 1, last.shape[1])) @ last.T
+    lines = field.reshape(-1, 1, last.shape[1])
+    parts = np.array_split(lines, min(1 + field.size * len(last) // 2**18, len(lines)))
+    matrix = np.concatenate([(last.conj() * part) @ last.T for part in parts])
     place = indices[:, -1]  # of each function, among the products formed so far
     for axis in range(len(factors) - 2, -1, -1):
         factor, width = factors[axis], matrix.shape[-1]

@@ -36,6 +36,21 @@ def optimize_flow(
     return best[1]
 
 
+def minimize_energy(
+    space: FlowedBasis, objective: Objective, max_steps: int, tolerance: float
+) -> FlowedBasis:
+    """Return the basis that minimises a positive loss in any units."""
+    first = None
+
+    def logarithm(trial: FlowedBasis) -> tuple[float, np.ndarray]:
+        nonlocal first
+        value, gradient = objective(trial)
+        first = first or value
+        return np.log(value / first), gradient / value
+
+    return optimize_flow(space, logarithm, max_steps=max_steps, tolerance=tolerance)
+
+
 def adam(
     gradients: Gradients,
     space: FlowedBasis | None,

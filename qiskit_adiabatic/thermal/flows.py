@@ -1,12 +1,13 @@
 """Quantum flows: bijections of space, which carry orthonormal functions to orthonormal ones."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
 from .. import _checks
 
 _KNOT_SPAN = 1.3  # in half-widths of the region that the basis covers
+_SLIGHT = 0.01  # a change in a parameter that costs a large basis nothing
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,16 @@ class Bijection:
         lower[:, dim : dim + 3] = -2, -20, 0.02
         upper[:, dim] = 2
         return lower[self.free], upper[self.free]
+
+    def symmetrized(self) -> "Bijection":
+        """Return the map with slight skews removed, so that it keeps a potential's mirrors."""
+        dim, table = self.dim, self.table.copy()
+        skews = np.zeros(table.shape)
+        skews[:, : dim + 2] = table[:, : dim + 2] * (1 - np.eye(dim, dim + 2))
+        skews[:, dim + 3 :] = (table[:, dim + 3 :] - table[:, : dim + 2 : -1]) / 2
+        skews[:, :dim] *= abs(skews[:, :dim]) < _SLIGHT
+        skews[:, dim:] *= abs(skews[:, dim:]).max(axis=1, keepdims=True) < _SLIGHT
+        return replace(self, table=table - skews)
 
     def to_z(self, x: np.ndarray) -> np.ndarray:
         """Apply the linear steps to points of shape ``(..., dim)``."""

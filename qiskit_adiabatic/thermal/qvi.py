@@ -8,10 +8,12 @@ import numpy as np
 
 from .. import _checks
 from ..algebra import OperatorLike, as_hermitian
-from . import _fit_operator, _fit_particle
+from . import _fit_operator
 from ._energy import energy, hamiltonian, moments
+from ._fit_particle import fit_particle
 from ._matrices import gauss_rules
 from ._optimize import adam
+from ._problem import TOLERANCES, Problem
 from .family import BasisLike, FlowedBasis, FlowLike, resolve
 from .gibbs import needed_rank
 from .particle import Particle, is_function
@@ -79,12 +81,10 @@ def fit_qvi(
     }
     descend = _Descent(temperature, num_states, settings) if method == "adam" else None
     if isinstance(system, Particle):
-        tolerance = tolerance or _fit_particle.TOLERANCES[system.dim]
+        tolerance = tolerance or TOLERANCES[system.dim]
         family = resolve(basis, flow, system.dim)
-        fit = _fit_particle.ParticleFit(
-            system, temperature, num_states, *family, tolerance, progress
-        )
-        state = fit.run(superposition, descend)
+        problem = Problem(system, temperature, num_states, *family, tolerance)
+        state = fit_particle(problem, flow != "auto", superposition, descend, progress)
     else:
         if is_function(system):
             raise TypeError("system must be an operator or a Particle: use Particle(potential).")
