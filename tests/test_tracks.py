@@ -37,6 +37,7 @@ from qiskit_adiabatic import (
     required_g,
 )
 from qiskit_adiabatic.dynamics._matrix_free import pays
+from qiskit_adiabatic.dynamics._spectral import by_diagonalising
 from tests.published import circle_data, circle_track, interval_track
 
 TIMINGS = [ConstantSpeed(3), SmoothRamp(3), Counterdiabatic(0.1)]
@@ -286,6 +287,18 @@ def test_a_mixed_start_on_a_long_ramp_of_many_levels(shape):
     ours = evolve(track, timing, initial_state=start)
     ode = evolve(track, timing, initial_state=start, method="ode", tolerance=1e-12)
     assert np.linalg.norm(ours.states - ode.states) < 1e-9
+
+
+def test_merged_steps_equal_their_product():
+    dim, steps = 24, 601
+    axis, energies = random_hermitian(dim, seed=0).data / 5, np.linspace(-2, 2, dim)
+    angles, norm = np.linspace(0, 0.1, steps) ** 2, np.linalg.norm(axis, 2)
+    expected = np.eye(dim, dtype=complex)
+    arrays = angles[None], np.array([200.0]), expected[None]
+    (product,) = by_diagonalising(energies, axis[None], norm, 1e-9, *arrays)
+    for angle in angles:
+        expected = expm(-1j * (200 / steps * np.diag(energies) - angle * axis / 2)) @ expected
+    assert np.linalg.norm(product - expected) < 1e-10
 
 
 def test_required_g_is_not_fooled_by_a_quiet_start():
