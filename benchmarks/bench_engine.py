@@ -4,8 +4,10 @@ Sizes are (qubits, layers, samples). A re-uploading layer is RY(x), RZ, RY, RZ o
 chain of CZ; on one qubit it is the paper's. Library ansätze follow one RY(x) per qubit. All run in
 float64. JAX is PennyLane's `default.qubit` under `jax.jit` and `vmap`, warm, and returns only the
 gradient summed over samples. `lightning.qubit` (adjoint) and `EstimatorQNN` loop over samples, so
-they are timed on the first few and scaled up, as is JAX on 20 qubits.
+they are timed on the first few and scaled up, as is JAX from 16 qubits on.
 """
+
+import functools
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -58,6 +60,7 @@ def ours(*case):
     return lambda: (qnn.forward(x, w), qnn.backward(x, w)[1])
 
 
+@functools.cache
 def peers(*case):
     """Return the peers' times, and our gradient's distance from JAX's."""
     import jax
@@ -75,13 +78,12 @@ def peers(*case):
         return qml.expval(qml.Z(qubits - 1))
 
     node = jax.vmap(qml.QNode(model, qml.device("default.qubit", qubits)), (None, 0))
-    batch = x if qubits < 20 else x[:1]  # Backpropagation stores every state of every sample.
-    seconds, gradient = jax_gradient(lambda w, x: node(w, x).sum(), (w, batch), small=qubits <= 4)
-    times = {"JAX": seconds * samples / len(batch)}
-    error = abs(ours(*case)()[1][: len(batch)].sum(axis=(0, 1)) - gradient).max() / len(batch)
+    seconds, gradient = jax_gradient(lambda w, x: node(w, x).sum(), (w, x), small=qubits <= 4)
+    times = {"JAX": seconds}
+    error = abs(ours(*case)()[1].sum(axis=(0, 1)) - gradient).max() / samples
 
     # Tapes go straight to the device, which spares Lightning the cost of a QNode and of autograd.
-    device, few = qml.device("lightning.qubit", qubits), x[: 20 if qubits < 16 else 1]
+    device, few = qml.device("lightning.qubit", qubits), x[:20]
     tapes = [qml.tape.make_qscript(model)(qml.numpy.array(w), row) for row in few]
     for tape in tapes:
         tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(False))
@@ -105,7 +107,9 @@ def estimator_qnn(*case):
 
 def run():
     for case in CASES:
-        times, error = peers(*case)
+        repeats = case[3] if case[1] >= 16 else 1
+        times, error = peers(*case[:3], case[3] // repeats)
+        times = {name: repeats * seconds for name, seconds in times.items()}
         columns = {"Difference": f"{error:.0e}", "Ratio to EstimatorQNN": ""}
         if case[0] == "re-uploading":
             ratio = estimator_qnn(*case) / best_time(ours(*case))

@@ -3,17 +3,18 @@
 The chains are the critical transverse-field Ising model and the Heisenberg model, with open ends.
 Every time includes building the solver's own form of the operator; SciPy gets a real CSR matrix
 from Qiskit. Each solver runs at the loosest power of ten that gives all 16 energies to 1e-8; for
-Heisenberg ``eigsh`` needs a tight one, or it skips members of multiplets. Memory is the growth of
+Heisenberg ``eigsh`` needs a tight one, or it skips members of multiplets, and on 20 qubits it can
+skip them even so. A peer is stopped once it is slower than the best peer before it. Memory is the growth of
 a new process. The reference is the free-fermion solution for Ising, and for Heisenberg a run of
 ours with residuals below 1e-11, which the peers' agreement confirms.
 """
 
+import contextlib
 import itertools
 import multiprocessing
 import resource
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
@@ -27,8 +28,7 @@ from qiskit_adiabatic.algebra.eigensolver import lowest_levels
 from .harness import duration
 
 COUNT = 16
-# None is the default, all cores. The better run counts; lobpcg is far behind with either.
-BLAS_THREADS = {"ours": [None], "eigsh": [None, 1], "lobpcg": [1]}
+RUNS = [("ours", None), ("eigsh", 1), ("eigsh", None), ("lobpcg", None)]  # with BLAS threads
 TOLERANCES = {
     "Ising": {"ours": 1e-6, "eigsh": 1e-5, "lobpcg": 1e-4},
     "Heisenberg": {"ours": 1e-6, "eigsh": 1e-11, "lobpcg": 1e-4},
@@ -69,31 +69,34 @@ def solve(solver, operator, tolerance):
 
 def _measure(solver, model, n, tolerance, threads):
     threadpool_limits(threads)
-    solve(solver, chain(model, 9), 1e-6)  # loads the code
     before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
     energies = solve(solver, chain(model, n), tolerance)
     seconds = time.perf_counter() - start
     return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024, energies
 
 
-def _in_new_process(*job):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(_measure, *job).result()
+def _in_new_process(job, patience):
+    """Return the job's seconds, memory and energies, or None if it runs out of patience."""
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
+        pool.apply(_measure, (job[0], job[1], 9, 1e-6, 1))  # starts the process and loads the code
+        with contextlib.suppress(multiprocessing.TimeoutError):
+            return pool.apply_async(_measure, job).get(patience)
 
 
 def rows(n):
     for model, tolerances in TOLERANCES.items():
         exact, row, times = reference(model, n), {"Case": f"{model}, {n} qubits"}, {}
-        for solver, loosest in tolerances.items():
-            for tolerance in loosest / 10.0 ** np.arange(4):
-                job = solver, model, n, float(tolerance)
-                trials = [_in_new_process(*job, threads) for threads in BLAS_THREADS[solver]]
-                times[solver], memory, energies = min(trials, key=lambda trial: trial[0])
-                if (error := abs(energies - exact).max()) <= 1e-8:
-                    break
-            cell = f"{duration(times[solver])}, {memory:.0f} MB, error {error:.0e}"
-            row[solver.replace("ours", "Ours")] = cell
-        ratio = min(times["eigsh"], times["lobpcg"]) / times["ours"]
+        for solver, threads in RUNS:
+            patience = times.get("eigsh")
+            trial = _in_new_process((solver, model, n, tolerances[solver], threads), patience)
+            name = solver.replace("ours", "Ours")
+            if trial is None:
+                row.setdefault(name, f"stopped after {duration(patience)}")
+            else:
+                times[solver], memory, energies = trial
+                error = abs(energies - exact).max()
+                row[name] = f"{duration(times[solver])}, {memory:.0f} MB, error {error:.0e}"
+        ratio = min(times["eigsh"], times.get("lobpcg", np.inf)) / times["ours"]
         yield row | {"Ratio": f"{ratio:.3g}×", "Target": "2×, less memory"}
 
 
