@@ -4,9 +4,9 @@ The chains are the critical transverse-field Ising model and the Heisenberg mode
 Every time includes building the solver's own form of the operator; SciPy gets a real CSR matrix
 from Qiskit. Each solver runs at the loosest power of ten that gives all 16 energies to 1e-8; for
 Heisenberg ``eigsh`` needs a tight one, or it skips members of multiplets, and on 20 qubits it can
-skip them even so. A peer is stopped once it is slower than the best peer before it. Memory is the growth of
-a new process. The reference is the free-fermion solution for Ising, and for Heisenberg a run of
-ours with residuals below 1e-11, which the peers' agreement confirms.
+skip them even so. A peer is stopped once it is slower than the best peer before it. Memory is the
+growth of a new process. The reference is the free-fermion solution for Ising, and for Heisenberg a
+run of ours with residuals below 1e-11, which the peers confirm on 16 qubits.
 """
 
 import contextlib
