@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.linalg import expm
 
 from qiskit_adiabatic import (
+    AdiabaticClassifier,
     ConstantSpeed,
     Counterdiabatic,
     TimeDependentHamiltonian,
@@ -15,6 +16,7 @@ from qiskit_adiabatic import (
     evolve,
     protective_measurement,
 )
+from qiskit_adiabatic.learning import make_circle
 from tests.published import circle_data, circle_track
 
 TILTED = [-0.8, 0, -0.6]  # its ground state has <Z> = 0.6
@@ -115,3 +117,12 @@ def test_one_reading_per_sample_classifies_the_circle():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_one_reading_per_sample_keeps_a_trained_models_accuracy():
+    model = AdiabaticClassifier(encoding="fixed", random_state=0).fit(*make_circle(200, seed=0))
+    X, y = make_circle(4000, seed=5)
+    report = model.verify(X, pointer_width=0.05, seed=0)
+    assert np.mean(report.predictions == y) > model.score(X, y) - 0.02
+    scatter = report.expectations - model.verify(X).expectations
+    assert 0.045 < scatter.std() < 0.1

@@ -10,6 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .. import _checks
 from ..circuit.primitives import PrimitiveRunner
 from ..dynamics import ConstantSpeed, Timing, Track, evolve, protective_measurement
 from .ansatz import Ansatz, Shape, get_ansatz
@@ -116,7 +117,7 @@ class RotationModel(BaseEstimator):
         timing: Timing | None = None,
         *,
         pointer_width: float | None = None,
-        measurement_duration: float = 200.0,
+        measurement_duration: float | None = None,
         seed: int | None = None,
         **options: Any,
     ) -> Verification:
@@ -127,11 +128,14 @@ class RotationModel(BaseEstimator):
             timing: How the tracks are followed; the paper's ``ConstantSpeed(g=20)`` by default.
             pointer_width: If given, each output is one reading of a protective measurement with
                 this pointer spread, in place of an expectation.
-            measurement_duration: How long each such measurement lasts.
+            measurement_duration: How long each such measurement lasts. The default is
+                ``100 / pointer_width``, slow enough not to widen the pointer.
             seed: The seed for those readings.
             options: Passed to :func:`~qiskit_adiabatic.evolve`, for example ``jump_operators``.
         """
         features = self._features(X)
+        if pointer_width is not None and measurement_duration is None:
+            measurement_duration = 100 / _checks.positive(pointer_width, "pointer_width")
         run = evolve(self._track(features), timing or ConstantSpeed(g=20), **options)
         dim, rng, columns = self._shape.dim, np.random.default_rng(seed), []
         for paulis in self._ansatz.observables:
