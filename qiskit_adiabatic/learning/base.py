@@ -25,6 +25,9 @@ from .objective import Loss, Objective
 MAX_QUBITS = 10  # the widest track that evolve runs
 MAX_QUDIT_DIM = 64
 MAX_OUTPUTS = 256
+MAX_STARTS = 1000
+MAX_LAYERS = 1000
+MAX_TABLE = 5_000_000  # entries of the matrix from features to angles
 _MAX_FULL_BATCH = 20_000  # rows
 
 
@@ -75,7 +78,7 @@ class RotationEstimator(RotationModel):
         Args:
             X: The features, one row per sample. They need no scaling.
             y: The labels or targets.
-            sample_weight: How many samples each row counts for.
+            sample_weight: Each row's weight, on any scale.
         """
         draft = copy.copy(self)
         with one_blas_thread():
@@ -87,7 +90,8 @@ class RotationEstimator(RotationModel):
         self._check_settings()
         warm = self.warm_start and self.__sklearn_is_fitted__()
         X, y = self._check_data(X, y, warm)
-        X, y, counts = training.merge_duplicates(X, y, _sample_weights(sample_weight, len(X)))
+        given = _sample_weights(sample_weight, len(X))
+        X, y, counts, copies = training.merge_duplicates(X, y, given)
         targets, loss = self._encode(y, counts, warm)
         shape = self._choose_shape(X.shape[1], targets.shape[1])
         if warm and shape != self._shape:
@@ -107,7 +111,7 @@ class RotationEstimator(RotationModel):
         else:
             starts = int(self.n_starts or (16 if self.encoding == "fixed" else 4))
             with progress_bar(starts, "Starts", self.progress) as bar:
-                found = training.search(objective, alphas, starts, rng, self.n_jobs, bar)
+                found = training.search(objective, copies, alphas, starts, rng, self.n_jobs, bar)
             weights, self.alpha_ = found
         objective = replace(objective.penalised(self.alpha_), runner=runner)
         self._scaled = self._finish(objective, weights, rng, self.loss_curve_ if warm else [])
@@ -173,9 +177,12 @@ class RotationEstimator(RotationModel):
 
     def _check_settings(self) -> None:
         _checks.choice(self.encoding, "encoding", ("affine", "fixed"))
-        for name in "num_layers", "n_starts", "max_iter", "batch_size":
+        limits = {"num_layers": MAX_LAYERS, "n_starts": MAX_STARTS}
+        for name in *limits, "max_iter", "batch_size":
             if getattr(self, name) is not None:
-                _checks.integer(getattr(self, name), name)
+                _checks.integer(getattr(self, name), name, 1, limits.get(name, np.inf))
+        if self.callback is not None and not callable(self.callback):
+            raise TypeError(f"callback must be a function, got {self.callback!r}.")
         _checks.positive(self.learning_rate, "learning_rate")
         _checks.positive(self.tol, "tol", or_zero=True)
         _checks.positive(self.alpha or 0, "alpha", or_zero=True)
@@ -191,6 +198,10 @@ class RotationEstimator(RotationModel):
             dim = 2 ** _checks.integer(given, "num_qubits for these targets", qubits, MAX_QUBITS)
         layers = int(self.num_layers or (3 if self.encoding == "fixed" else 8))
         qudit = self.dim is not None and dim > 2
+        sites = dim - 1 if qudit else (dim - 1).bit_length()
+        rotations = layers * sites * (3 + num_features * (self.encoding == "fixed"))
+        what, remedy = "Features times rotations", "Use fewer features or layers."
+        _checks.within_limit(num_features * rotations, MAX_TABLE, what, remedy)
         return Shape(self.encoding, num_features, layers, dim, qudit, num_outputs, populations)
 
 
@@ -207,7 +218,9 @@ def _standardiser(X: np.ndarray, counts: np.ndarray, wanted: bool) -> tuple[np.n
     """Return the centre and gain that give samples a mean squared length of one."""
     if not wanted:
         return np.zeros(X.shape[1]), np.ones(X.shape[1])
+    unit = np.ldexp(0.5, np.frexp(abs(X).max(axis=0))[1])  # so that squares stay in range
+    X = X / unit
     centre = np.average(X, axis=0, weights=counts)
     spread = np.sqrt(np.average((X - centre) ** 2, axis=0, weights=counts))
     varies = (spread > 1e-13 * abs(centre)) & (np.ptp(X, axis=0) > 0)
-    return centre, varies / np.where(varies, spread * np.sqrt(varies.sum()), 1)
+    return centre * unit, varies / np.where(varies, spread * unit * np.sqrt(varies.sum()), 1)

@@ -46,6 +46,10 @@ class AdiabaticClassifier(ClassifierMixin, RotationEstimator):
         _checks.within_limit(
             _checks.positive(self.sharpness, "sharpness"), 100, "sharpness", remedy
         )
+        if hasattr(y, "isna"):  # scikit-learn would turn pandas' nullable labels into floats.
+            if np.any(y.isna()):
+                raise ValueError("y must not have missing labels, but contains NaN or NA.")
+            y = np.asarray(y)
         features, labels = validate_data(self, X, y, reset=not warm, dtype=float)
         check_classification_targets(labels)
         if not warm:

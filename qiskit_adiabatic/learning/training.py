@@ -22,22 +22,30 @@ _PATIENCE = 10  # iterations over which the loss must fall by the tolerance
 
 def merge_duplicates(
     X: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct rows in a canonical order, and how many samples each stands for.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the distinct rows in a canonical order, their weights, and their independent copies.
 
     Descent on a rugged loss magnifies rounding. This makes a fit the same, bit for bit, whatever
-    the order of the rows and whether they are repeated or weighted.
+    the order of the rows and whether they are repeated or weighted. The weights sum to the number
+    of copies, so that the penalty and its validation follow the evidence and not the weights' unit.
     """
     rows = np.ascontiguousarray(np.column_stack([X, y])[weights > 0]) + 0.0
+    weights = weights[weights > 0]
     keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    counts = np.bincount(inverse, weights[weights > 0])
-    rows = rows[first]
-    return rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts / min(1, counts.mean())
+    rows, tallies = rows[first], weights.min() == 1 and not (weights % 1).any()
+    counts = np.bincount(inverse, weights if tallies else weights / weights.max())
+    copies = counts if tallies else np.bincount(inverse)
+    # Chance repeats discrete rows only. A repeated row of continuous values is one observation.
+    if copies.max() > 1 and any(2 * len(np.unique(column)) > len(rows) for column in rows.T):
+        copies = np.ones_like(copies)
+    counts = counts * (copies.sum() / counts.sum())
+    return rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts, copies
 
 
 def search(
     objective: Objective,
+    copies: np.ndarray,
     alphas: Sequence[float],
     num_starts: int,
     rng: np.random.Generator,
@@ -49,13 +57,13 @@ def search(
     Each start holds out one fold and walks from the weakest penalty, where it finds the structure
     in the data, to the strongest.
     """
-    if objective.counts.sum() < _FEWEST_TO_VALIDATE:
+    if copies.sum() < _FEWEST_TO_VALIDATE:
         alphas = alphas[:1]
     rows = rng.permutation(len(objective.counts))[:_SEARCH_ROWS]
     rows = rows[np.lexsort(objective.targets[rows].T)]  # so that the folds are stratified
     sample = objective.subset(rows, objective.counts[rows])
     # The copies of a repeated row are dealt to the folds in turn, as separate rows would be.
-    copies = np.maximum(sample.counts.round(), 1)
+    copies = copies[rows]
     dealt = np.diff(np.ceil((np.r_[0, copies.cumsum()] - np.c_[:_FOLDS]) / _FOLDS)) / copies
     dealt *= len(alphas) > 1
     trainable = get_ansatz(objective.shape).trainable

@@ -1,0 +1,54 @@
+"""Weights, labels, units and settings that users bring to the estimators."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import datasets
+
+from qiskit_adiabatic import AdiabaticClassifier, AdiabaticRegressor
+
+X, Y = datasets.make_blobs(40, centers=2, random_state=1)
+
+
+@pytest.mark.parametrize("kind", ["large", "tiny", "whole", "discrete features"])
+def test_the_scale_of_sample_weights_does_not_cause_overfitting(kind):
+    features, y = datasets.load_diabetes(return_X_y=True)
+    weights = np.random.default_rng(0).uniform(0.5, 1.5, 221) * (1e-9 if kind == "tiny" else 1e3)
+    if kind == "whole":
+        weights = np.r_[1, weights[1:].round()]
+    if kind == "discrete features":
+        features, y = (20 * features).round(), (y / 20).round()
+    model = AdiabaticRegressor(random_state=0).fit(features[::2], y[::2], sample_weight=weights)
+    assert model.score(features[1::2], y[1::2]) > 0.35
+
+
+def test_repeats_of_discrete_rows_count_as_evidence():
+    bits = np.random.default_rng(0).integers(0, 2, (600, 5))
+    parity = bits[:, :3].sum(axis=1) % 2
+    assert AdiabaticClassifier(random_state=0).fit(bits, parity).score(bits, parity) == 1
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_features_in_extreme_units(unit):
+    assert AdiabaticClassifier(random_state=0).fit(X * unit, Y).score(X * unit, Y) == 1
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("Int64", "i"), ("boolean", "b"), ("string", "O")])
+def test_nullable_labels_keep_their_type(dtype, kind):
+    labels = pd.Series(Y).astype(dtype)
+    predictions = AdiabaticClassifier(random_state=0).fit(X, labels).predict(X)
+    assert predictions.dtype.kind == kind and predictions.tolist() == labels.tolist()
+    labels[3] = pd.NA
+    with pytest.raises(ValueError, match="missing labels"):
+        AdiabaticClassifier().fit(X, labels)
+
+
+@pytest.mark.parametrize("settings", [{"num_layers": 10**7}, {"n_starts": 10**9}, {"callback": 3}])
+def test_bad_settings_are_named(settings):
+    with pytest.raises((TypeError, ValueError), match=next(iter(settings))):
+        AdiabaticClassifier(**settings).fit(X, Y)
+
+
+def test_too_large_a_model_is_refused():
+    with pytest.raises(ValueError, match="above the limit"):
+        AdiabaticClassifier(encoding="fixed").fit(np.eye(4, 20_000), [0, 1, 0, 1])
