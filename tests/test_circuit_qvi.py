@@ -140,7 +140,7 @@ def test_a_slow_run_reaches_the_learned_state():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"temperature": 0}, "temperature"),
+        ({"temperature": -1}, "temperature"),
         ({"operator": "Z" * 20}, "limit"),
         ({"operator": np.eye(3)}, "qubits"),
         ({"circuit": QuantumCircuit(3)}, "circuit"),

@@ -216,6 +216,6 @@ def test_bad_input_names_its_cause():
     with pytest.raises(ValueError, match="input_data must be finite"):
         AdjointQNN(circuit=circuit, **settings).forward([np.nan], [0, 0, 0])
     with pytest.raises(ValueError, match="limit"):
-        AdjointQNN(circuit=QuantumCircuit(40))
+        AdjointQNN(circuit=library.real_amplitudes(40))
     with pytest.raises(ValueError, match="one size"):
         reuploading_circuit(1, encoding_axes=["XX"])

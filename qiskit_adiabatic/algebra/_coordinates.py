@@ -8,6 +8,7 @@ X, Y, Z for D = 2 and Gell-Mann's own order for D = 3.
 import math
 
 import numpy as np
+from scipy import sparse
 
 
 def _layout(dim: int) -> tuple[np.ndarray, ...]:
@@ -15,6 +16,16 @@ def _layout(dim: int) -> tuple[np.ndarray, ...]:
     k, j = np.tril_indices(dim, -1)
     level = np.arange(1, dim)
     return j, k, k * k - 1 + 2 * j, level, (level + 1) ** 2 - 2, np.sqrt(2 / (level * (level + 1)))
+
+
+def sparse_basis(dim: int) -> sparse.coo_array:
+    """Return the basis with one flattened element in each row."""
+    j, k, pair, level, diagonal, norm = _layout(dim)
+    below, above, one = k * dim + j, j * dim + k, np.ones(len(j))
+    rows = np.r_[pair, pair, pair + 1, pair + 1, diagonal[k - 1], diagonal]
+    columns = np.r_[below, above, below, above, j * (dim + 1), level * (dim + 1)]
+    entries = np.r_[one, one, 1j * one, -1j * one, norm[k - 1], -level * norm]
+    return sparse.coo_array((entries, (rows, columns)), (dim * dim - 1, dim * dim))
 
 
 def to_matrices(vectors: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from qiskit.quantum_info import Operator
 from scipy import sparse
 
 from .. import _checks
-from ._coordinates import to_matrices, to_vectors
+from ._coordinates import sparse_basis, to_vectors
 from .operators import OperatorLike, as_hermitian
 
 MAX_BASIS_DIM = 64
@@ -22,7 +22,7 @@ def gell_mann_basis(dim: int) -> np.ndarray:
     (8, 3, 3)
     """
     dim = _checks.integer(dim, "dim", 2, MAX_BASIS_DIM)
-    return to_matrices(np.eye(dim * dim - 1))
+    return sparse_basis(dim).toarray().reshape(-1, dim, dim)
 
 
 def structure_constants(dim: int) -> sparse.coo_array:
@@ -33,14 +33,15 @@ def structure_constants(dim: int) -> sparse.coo_array:
     >>> float(structure_constants(2).toarray()[0, 1, 2])
     1.0
     """
-    basis = gell_mann_basis(dim)
-    size, dim, _ = basis.shape
-    products = sparse.csr_array(basis.reshape(-1, dim)) @ sparse.csr_array(np.hstack(list(basis)))
+    dim = _checks.integer(dim, "dim", 2, MAX_BASIS_DIM)
+    basis, size = sparse_basis(dim), dim * dim - 1
+    stacked = basis.reshape(-1, dim).tocsr()
+    products = stacked @ stacked.conj().T  # Block (a, b) is e_a e_b.
     entries = products.tocoo()
     (a, i), (b, k) = divmod(entries.row, dim), divmod(entries.col, dim)
     pairs = sparse.csr_array((entries.data, (a * size + b, i * dim + k)), (size**2, dim**2))
     # C_abc = Im Tr(e_a e_b e_c) / 2, and the transpose of e_c is its conjugate.
-    constants = (pairs @ sparse.csr_array(basis.reshape(size, -1).conj()).T).imag.tocoo()
+    constants = (pairs @ basis.conj().T).imag.tocoo()
     keep = abs(constants.data) > 1e-14
     indices = (*divmod(constants.row[keep], size), constants.col[keep])
     return sparse.coo_array((constants.data[keep] / 2, indices), (size,) * 3)

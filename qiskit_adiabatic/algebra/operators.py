@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
+from qiskit.quantum_info import Operator, Pauli, PauliList, SparseObservable, SparsePauliOp
 from scipy import sparse
 
 from .. import _checks
 from ._coordinates import to_matrices
 
 MAX_DENSE_DIM = 4096
+MAX_EXPANDED_TERMS = 2**20
 _ROUNDING = 1e-10  # relative anti-Hermitian part that counts as rounding in float64
 
 
@@ -55,13 +56,16 @@ class Hermitian:
         """The Pauli sum with real coefficients; zero on the levels that a qudit leaves unused."""
         if self.is_pauli_sum:
             return self.data
-        padded = np.pad(self.matrix, (0, 2**self.num_qubits - self.dim))
+        unused = 2**self.num_qubits - self.dim
+        padded = np.pad(self.matrix, (0, unused)) if unused else self.matrix
         # Qiskit's tolerance is absolute and also prunes whole blocks, so it is turned off.
         terms = SparsePauliOp.from_operator(padded, atol=0, rtol=0)
-        terms.coeffs = terms.coeffs.real.astype(complex)
+        weights = terms.coeffs.real
         if not len(terms):
             return SparsePauliOp("I" * self.num_qubits, 0)
-        return terms[abs(terms.coeffs) >= 1e-15 * abs(terms.coeffs).max()]
+        terms.coeffs = weights.astype(complex)
+        kept = abs(weights) >= 1e-15 * abs(weights).max()
+        return terms if kept.all() else terms[kept]
 
     @cached_property
     def eigh(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,15 +104,23 @@ def as_hermitian(operator: OperatorLike, name: str = "operator") -> Hermitian:
     if isinstance(operator, str):
         return _from_label(operator, name)
     if isinstance(operator, SparseObservable):
+        # Each projector, whose code is above 3, doubles its term's Pauli strings.
+        count = sum(2 ** int((np.asarray(term.bit_terms) > 3).sum()) for term in operator)
+        what, remedy = f"The number of Pauli terms in {name}", "Use projectors on fewer qubits."
+        _checks.within_limit(count, max(MAX_EXPANDED_TERMS, len(operator)), what, remedy)
         operator = SparsePauliOp.from_sparse_observable(operator)
+    if isinstance(operator, SparsePauliOp) and operator.coeffs.dtype == complex:
+        z, x = operator.paulis.z, operator.paulis.x
+        if z.shape[1] <= 6 and len(z) <= 256:  # Equal small sums share all that is derived.
+            return _from_content(z.shape, z.tobytes(), x.tobytes(), operator.coeffs.tobytes(), name)
     if isinstance(operator, Pauli | SparsePauliOp):
         return _from_paulis(operator, name)
     return _from_matrix(operator, name)
 
 
-def _from_paulis(operator: str | Pauli | SparsePauliOp, name: str) -> Hermitian:
+def _from_paulis(operator: str | Pauli | SparsePauliOp, name: str, copy: bool = True) -> Hermitian:
     try:
-        terms = SparsePauliOp(operator)
+        terms = SparsePauliOp(operator, copy=copy)
         coeffs = terms.coeffs.astype(complex)
     except QiskitError:
         raise ValueError(f"{name} must be a Pauli label such as 'ZI', got {operator!r}.") from None
@@ -118,7 +130,8 @@ def _from_paulis(operator: str | Pauli | SparsePauliOp, name: str) -> Hermitian:
     if not terms.num_qubits:
         raise ValueError(f"{name} must act on at least one qubit.")
     terms.coeffs = coeffs
-    if len(terms) > 1:
+    letters = terms.paulis.z + np.uint8(2) * terms.paulis.x
+    if len(terms) > 1 and not (coeffs.all() and len(set(map(bytes, letters))) == len(terms)):
         terms = terms.simplify(atol=0, rtol=0)
     _check_hermitian(abs(terms.coeffs.imag).max(), _ROUNDING * scale, name)
     terms.coeffs = terms.coeffs.real.astype(complex)
@@ -126,6 +139,13 @@ def _from_paulis(operator: str | Pauli | SparsePauliOp, name: str) -> Hermitian:
 
 
 _from_label = lru_cache(1024)(_from_paulis)
+
+
+@lru_cache(256)
+def _from_content(shape: tuple, z: bytes, x: bytes, coeffs: bytes, name: str) -> Hermitian:
+    paulis = PauliList.from_symplectic(*(np.ndarray(shape, bool, bits).copy() for bits in (z, x)))
+    terms = SparsePauliOp(paulis, np.frombuffer(coeffs, complex), copy=False)
+    return _from_paulis(terms, name, copy=False)
 
 
 def _from_matrix(operator: Any, name: str) -> Hermitian:
@@ -157,7 +177,8 @@ def _from_matrix(operator: Any, name: str) -> Hermitian:
 
 
 def _largest(entries: np.ndarray, name: str) -> float:
-    return float(_checks.real_array(abs(entries).max(initial=0), name))
+    largest = float(abs(entries).max(initial=0))
+    return largest if math.isfinite(largest) else float(_checks.real_array(largest, name))
 
 
 def _check_hermitian(defect: float, tolerance: float, name: str) -> None:

@@ -6,8 +6,8 @@ from qiskit.quantum_info import Operator
 from scipy.linalg import schur
 
 from .. import _checks
-from ._coordinates import to_vectors
-from .gell_mann import gell_mann_basis
+from ._coordinates import sparse_basis, to_vectors
+from .gell_mann import MAX_BASIS_DIM
 from .operators import OperatorLike, as_hermitian, check_dense
 
 
@@ -27,9 +27,11 @@ def rotation_matrix(axis: OperatorLike, theta: float) -> np.ndarray:
     array([0., 1., 0.])
     """
     axis = as_hermitian(axis, "axis")
-    basis = gell_mann_basis(axis.dim)
+    dim = _checks.integer(axis.dim, "The number of levels of axis", 2, MAX_BASIS_DIM)
     unitary = rotation_unitary(axis, _checks.real(theta, "theta"))
-    return to_vectors(unitary @ basis @ unitary.conj().T).T
+    # Row (j, k) of the Kronecker product is U|j><k|U†, and each e_a has few entries.
+    turned = sparse_basis(dim) @ np.kron(unitary.T, unitary.conj().T)
+    return to_vectors(turned.reshape(-1, dim, dim)).T
 
 
 def unitary_to_rotation(unitary: ArrayLike | Operator) -> tuple[np.ndarray, float]:

@@ -11,6 +11,7 @@ from operator import or_
 from typing import NamedTuple
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import Operator
 from qiskit.synthesis import OneQubitEulerDecomposer
 
@@ -156,21 +157,25 @@ class _Compiler:
 
 
 def compile_program(
-    steps: Iterable[Rotation | Fixed],
-    num_qubits: int,
+    circuit: QuantumCircuit,
+    used: Sequence[int],
     observables: Sequence[Hermitian],
     columns: Columns,
 ) -> Program:
-    """Return the program for these steps; ``columns`` learns of any non-linear angles."""
+    """Return the program for the qubits in use; ``columns`` learns of any non-linear angles."""
+    num_qubits, place = len(used), {qubit: index for index, qubit in enumerate(used)}
     shift = 3 if num_qubits <= _MAX_BATCHED_QUBITS else 0
     compiler = _Compiler(num_qubits, shift, columns)
-    compiler.add(steps)
+    compiler.add(read(circuit, [place.get(qubit, -1) for qubit in range(circuit.num_qubits)]))
     compiler.end_runs(range(num_qubits))
     compiler.write_diagonal()
     terms, weights = [], []
     for output, observable in enumerate(observables):
         for label, qubits, weight in observable.paulis.to_sparse_list():
-            term = compiler.pauli(label, qubits)
+            letters = dict(zip(qubits, label, strict=True))
+            if any(letters.pop(qubit) != "Z" for qubit in qubits if qubit not in place):
+                continue  # An idle qubit stays in |0>, where Z is 1, and X and Y average to 0.
+            term = compiler.pauli("".join(letters.values()), [place[qubit] for qubit in letters])
             terms.append((term.x, term.z, output))
             weights.append(weight.real if term.phase < 2 else -weight.real)
     rotations = np.array(compiler.rotations, np.int64).reshape(-1, 2)

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from qiskit.circuit import (
     AnnotatedOperation,
+    Barrier,
     ControlModifier,
     InverseModifier,
     ParameterExpression,
     QuantumCircuit,
+    Qubit,
 )
 from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate, UGate
 from qiskit.quantum_info import Operator, SparseObservable, SparsePauliOp
@@ -37,6 +39,26 @@ class Fixed(NamedTuple):
 
     operation: Any
     qubits: tuple[int, ...]
+
+
+def from_zero(circuit: QuantumCircuit) -> tuple[QuantumCircuit, list[int]]:
+    """Return the circuit as it acts on ``|0>``, and the qubits that it uses (at least one).
+
+    A reset of a fresh qubit does nothing there, so a leading ``initialize`` is unitary.
+    """
+    used: set[Qubit] = set()
+    leading = {}
+    for index, item in enumerate(circuit.data):
+        if item.name in ("reset", "initialize") and used.isdisjoint(item.qubits):
+            leading[index] = item
+        if item.name not in ("barrier", "delay", "reset"):
+            used.update(item.qubits)
+    if leading:
+        circuit = circuit.copy()
+    for index, item in leading.items():
+        step = item.operation.definition.data[-1].operation if item.name != "reset" else Barrier(1)
+        circuit.data[index] = item.replace(operation=step)
+    return circuit, [index for index, qubit in enumerate(circuit.qubits) if qubit in used] or [0]
 
 
 def read(circuit: QuantumCircuit, qubits: Sequence[int] = ()) -> Iterator[Rotation | Fixed]:

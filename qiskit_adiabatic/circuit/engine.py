@@ -13,13 +13,11 @@ from .._kernels.threads import spread
 from ..algebra import OperatorLike, as_hermitian
 from .angles import Columns
 from .compiler import compile_program
-from .decompose import read
+from .decompose import from_zero
 
 MAX_QUBITS = 28
 _SHARED_SIZE = 2**14  # from this many row pairs (17 qubits), threads share one state
-_PARTS = (
-    4  # it has 2**4 shares: a fixed number, so that sums do not depend on the number of threads
-)
+_PARTS = 4  # it has 2**4 shares: fixed, so that sums do not depend on the number of threads
 _SECONDS_PER_ROW = 2e-9
 _ONE = np.ones((1, 1))
 
@@ -39,9 +37,9 @@ class Engine:
         input_params: Sequence[Parameter],
         weight_params: Sequence[Parameter] = (),
     ) -> None:
-        width = circuit.num_qubits
+        width, (circuit, used) = circuit.num_qubits, from_zero(circuit)
         remedy = "Exact simulation holds every amplitude; use fewer qubits."
-        _checks.within_limit(width, MAX_QUBITS, "The number of qubits", remedy)
+        _checks.within_limit(len(used), MAX_QUBITS, "The number of qubits", remedy)
         parameters = [*input_params, *weight_params]
         if len(set(parameters)) < len(parameters):
             raise ValueError("input_params and weight_params must not repeat a parameter.")
@@ -52,10 +50,13 @@ class Engine:
             )
         operators = [as_hermitian(observable, "observables") for observable in observables]
         if odd := {operator.num_qubits for operator in operators} - {width}:
-            raise ValueError(f"observables must act on {width} qubits, got one on {odd.pop()}.")
+            hint = " Use apply_layout(circuit.layout)." if circuit.layout else ""
+            raise ValueError(
+                f"observables must act on {width} qubits, got one on {odd.pop()}.{hint}"
+            )
         self.num_outputs = len(operators)
         self._columns = Columns(parameters)
-        self._program = program = compile_program(read(circuit), width, operators, self._columns)
+        self._program = program = compile_program(circuit, used, operators, self._columns)
         dense = program.operations[program.operations[:, 0] == DENSE, 4]
         self._local_rows = int(2 * dense.max(initial=2))
         passes = 2 * len(program.operations) + len(program.terms) + dense.sum()

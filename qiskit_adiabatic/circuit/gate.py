@@ -1,5 +1,6 @@
 """The rotation of a Hamiltonian vector, as a Qiskit gate."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ from qiskit.circuit import (
     ParameterExpression,
     QuantumCircuit,
 )
+from qiskit.circuit.library import UnitaryGate
 
 from .. import _checks
 from ..algebra import Hermitian, OperatorLike, as_hermitian, rotation_unitary
@@ -19,6 +21,7 @@ from ..algebra.operators import MAX_DENSE_DIM
 from .axis import BasisStep, PauliStep, factorise, name_and_label
 
 Angle: TypeAlias = float | ParameterExpression
+MAX_GATES = 1_000_000  # in a circuit that the package builds
 _STANDARD = {"X": "rx", "Y": "ry", "Z": "rz", "XX": "rxx", "YY": "ryy", "ZZ": "rzz"}
 
 
@@ -147,11 +150,17 @@ class _ControlledRotation(_DefinedByAngle, ControlledGate):
 
 
 def _rotation_circuit(axis: Hermitian, theta: Angle, controls: int) -> QuantumCircuit:
+    scale = abs(axis.paulis.coeffs).max()
+    if isinstance(theta, ParameterExpression) and scale and not 1e-12 <= scale <= 1e12:
+        raise ValueError(  # Its expressions would lose the factor or the value without a word.
+            f"Qiskit cannot multiply a symbolic theta by an axis of size {scale:.3g}. Bind theta "
+            "first, or give the axis in units that make it between 1e-12 and 1e12."
+        )
     circuit = QuantumCircuit(controls + axis.num_qubits)
     for step in factorise(axis):
         qubits = [controls + qubit for qubit in step.qubits]
         if isinstance(step, BasisStep):
-            circuit.unitary(step.matrix, qubits)
+            circuit.append(UnitaryGate(step.matrix, check_input=False), qubits, copy=False)
         else:
             _append_pauli(circuit, step._replace(qubits=qubits), theta, list(range(controls)))
     if not circuit.data:  # Parameter-shift gradients need a gate that holds the angle.
@@ -173,18 +182,22 @@ def _append_pauli(circuit: QuantumCircuit, step: PauliStep, theta: Angle, contro
         getattr(circuit, _STANDARD[step.label])(angle, *step.qubits)
     else:
         # Gather the string's eigenvalue on its last qubit, rotate that, and undo the gathering.
-        gather, last = circuit.copy_empty_like(), step.qubits[-1]
-        gather.global_phase = 0
-        for letter, qubit in zip(step.label, step.qubits, strict=True):
-            if letter != "Z":
-                (gather.h if letter == "X" else gather.sx)(qubit)
-        for pair in pairwise(step.qubits):
-            gather.cx(*pair)
-        circuit.compose(gather, inplace=True)
+        last, ladder = step.qubits[-1], list(pairwise(step.qubits))
+        _turn_to_z(circuit, step, circuit.sx)
+        for pair in ladder:
+            circuit.cx(*pair)
         if controls:
             for half in angle / 2, -angle / 2:
                 circuit.rz(half, last)
                 circuit.mcx(controls, last)
         else:
             circuit.rz(angle, last)
-        circuit.compose(gather.inverse(), inplace=True)
+        for pair in reversed(ladder):
+            circuit.cx(*pair)
+        _turn_to_z(circuit, step, circuit.sxdg)
+
+
+def _turn_to_z(circuit: QuantumCircuit, step: PauliStep, for_y: Callable) -> None:
+    for letter, qubit in zip(step.label, step.qubits, strict=True):
+        if letter != "Z":
+            (circuit.h if letter == "X" else for_y)(qubit)

@@ -29,8 +29,11 @@ def _default_pass_manager(primitive: Primitive) -> PassManager:
     # The V2 interface names no backend: Qiskit has a property, IBM Runtime a method, Aer neither.
     backend = getattr(primitive, "backend", getattr(primitive, "_backend", None))
     backend = backend() if callable(backend) else backend
-    basis = ["rx", "ry", "rz", "rzz", "h", "sx", "x", "cx"] if backend is None else None
-    return generate_preset_pass_manager(1, backend, basis_gates=basis, seed_transpiler=0)
+    if backend is None:
+        basis = ["rx", "ry", "rz", "rzz", "h", "sx", "x", "cx"]
+        return generate_preset_pass_manager(1, basis_gates=basis, seed_transpiler=0)
+    # Aer builds its target anew on each reading, and Qiskit would read it over a hundred times.
+    return generate_preset_pass_manager(1, backend, target=backend.target, seed_transpiler=0)
 
 
 class PrimitiveRunner:

@@ -6,7 +6,7 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from .. import _checks
 from ..algebra import Hermitian, OperatorLike, as_hermitian
-from .gate import HamiltonianRotationGate
+from .gate import MAX_GATES, HamiltonianRotationGate
 
 
 def paper_axes(num_features: int) -> tuple[list[str], list[str]]:
@@ -40,6 +40,7 @@ def reuploading_circuit(
     """
     num_features = _checks.integer(num_features, "num_features")
     num_layers = _checks.integer(num_layers, "num_layers")
+    _check_size(num_layers * num_features)
     defaults = paper_axes(num_features)
     encoding = _axes(encoding_axes, defaults[0], "encoding_axes")
     variational = _axes(variational_axes, defaults[1], "variational_axes")
@@ -49,6 +50,7 @@ def reuploading_circuit(
         raise ValueError(
             f"encoding_axes and variational_axes must have one size, got {sorted(dims)} levels."
         )
+    _check_size(num_layers * len(encoding + variational))
     inputs = ParameterVector("x", num_features)
     weights = ParameterVector("w", num_layers * len(variational))
     circuit = QuantumCircuit(encoding[0].num_qubits)
@@ -57,6 +59,10 @@ def reuploading_circuit(
         for axis, angle in zip(encoding + variational, [*inputs, *own], strict=True):
             circuit.append(HamiltonianRotationGate(axis, angle), circuit.qubits, copy=False)
     return circuit, inputs, weights
+
+
+def _check_size(num_gates: int) -> None:
+    _checks.within_limit(num_gates, MAX_GATES, "The number of gates", "Use a smaller num_layers.")
 
 
 def _axes(given: Sequence[OperatorLike] | None, default: list[str], name: str) -> list[Hermitian]:

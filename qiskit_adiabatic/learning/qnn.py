@@ -58,6 +58,14 @@ class AdjointQNN(NeuralNetwork):
         sizes = len(self.input_params), len(self.weight_params)
         super().__init__(*sizes, False, len(operators), input_gradients)
 
+    def _validate_weights(self, weights: Any) -> np.ndarray | None:
+        if weights is None:
+            return None
+        values = _checks.real_array(weights, "weights").ravel()
+        if len(values) != self._num_weights:
+            raise ValueError(f"weights must have {self._num_weights} values, got {len(values)}.")
+        return values
+
     def _values(
         self, input_data: np.ndarray | None, weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +75,7 @@ class AdjointQNN(NeuralNetwork):
             raise ValueError(f"weights must have {self.num_weights} values, got None.")
         return (
             _checks.real_array([[]] if input_data is None else input_data, "input_data"),
-            _checks.real_array([] if weights is None else weights, "weights"),
+            np.empty(0) if weights is None else weights,
         )
 
     def _forward(self, input_data: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:

@@ -6,9 +6,11 @@ import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import Clifford, PauliList, SparsePauliOp
 
+from .. import _checks
 from ..algebra import Hermitian, as_hermitian
 from ..circuit import HamiltonianRotationGate
 
+MAX_ROTATIONS = 100_000
 Layer = list[tuple[Hermitian, list[int]]]  # each rotation's axis and qubits
 
 
@@ -90,6 +92,8 @@ def _localised(axis: SparsePauliOp) -> tuple[tuple, tuple[Hermitian, list[int]]]
 
 def layered_circuit(layer: Layer, num_layers: int, ending: QuantumCircuit) -> QuantumCircuit:
     """Return the layer repeated, with a parameter for each rotation, and then the ending."""
+    remedy = "Use a smaller num_layers, or an operator with fewer terms."
+    _checks.within_limit(num_layers * len(layer), MAX_ROTATIONS, "The number of rotations", remedy)
     circuit = QuantumCircuit(ending.num_qubits)
     angles = ParameterVector("θ", num_layers * len(layer))
     for (axis, qubits), angle in zip(layer * num_layers, angles, strict=True):

@@ -115,6 +115,13 @@ class _Search:
         return best
 
 
+def _frozen(spectrum: np.ndarray) -> float:
+    """Return a temperature at which no excited level has any weight."""
+    gaps = spectrum - spectrum[0]
+    gaps = gaps[gaps > 1e-12 * abs(spectrum).max()]
+    return float(gaps[0] / 50 if len(gaps) else abs(spectrum[0]) or 1)
+
+
 def fit_circuit_qvi(
     operator: OperatorLike,
     temperature: float,
@@ -130,7 +137,7 @@ def fit_circuit_qvi(
 
     Args:
         operator: The Hamiltonian, on qubits.
-        temperature: T, above zero.
+        temperature: T. At zero, the result is an equal mixture of the ground states.
         circuit: Any parameterised circuit, in place of the default ansatz.
         num_layers: The depth of the default ansatz, which otherwise deepens until F stops falling.
         weights: ``"general"``, or ``"product"`` for independent qubits.
@@ -144,12 +151,15 @@ def fit_circuit_qvi(
     True
     """
     hamiltonian = as_hermitian(operator)
-    temperature, width = _checks.positive(temperature, "temperature"), hamiltonian.num_qubits
+    wanted = _checks.positive(temperature, "temperature", or_zero=True)
+    width = hamiltonian.num_qubits
     _checks.choice(weights, "weights", ("general", "product"))
     remedy = "Every basis state is simulated; use fit_qvi."
     _checks.within_limit(width, MAX_QUBITS, "The number of qubits", remedy)
     if hamiltonian.dim != 2**width:
         raise ValueError(f"operator must act on qubits, but has {hamiltonian.dim} levels.")
+    if not isinstance(circuit, QuantumCircuit | None):
+        raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
     if circuit is not None and (num_layers is not None or circuit.num_qubits != width):
         raise ValueError(f"circuit must have {width} qubits, and cannot go with num_layers.")
     if tolerance is None:
@@ -157,7 +167,9 @@ def fit_circuit_qvi(
     tolerance, product = _checks.positive(tolerance, "tolerance"), weights == "product"
     if num_layers is not None:
         num_layers = _checks.integer(num_layers, "num_layers")
-    exact = -logsumexp(-np.linalg.eigvalsh(hamiltonian.matrix) / temperature)
+    spectrum = np.linalg.eigvalsh(hamiltonian.matrix)
+    temperature = wanted or _frozen(spectrum)
+    exact = -logsumexp(-spectrum / temperature)
     with one_blas_thread(), progress_bar(None, "Free energy", progress) as bar:
         rng = np.random.default_rng(seed)
         search = _Search(hamiltonian, temperature, product, tolerance, rng, bar)
@@ -174,13 +186,15 @@ def fit_circuit_qvi(
     objective = FreeEnergy(hamiltonian, circuit, product)
     energies, angles = objective.energies(values), values[: circuit.num_parameters]
     order, bound = energies.argsort(kind="stable"), circuit.assign_parameters(angles)
+    log_p = objective.log_weights(values, energies / temperature)
+    excess = temperature * (value - exact) if wanted else np.exp(log_p) @ energies - spectrum[0]
     return CircuitThermalState(
-        temperature=temperature,
+        temperature=wanted,
         levels=energies[order],
-        log_probabilities=objective.log_weights(values, energies / temperature)[order],
+        log_probabilities=log_p[order],
         vectors=Operator(bound).data[:, order],
         method="circuit",
-        excess=float(temperature * max(value - exact, 0)),
+        excess=float(max(excess, 0)),
         parameters=angles,
         basis_states=order,
         rotations=tuple(rotations_of(bound)),
