@@ -3,8 +3,9 @@
 from .bases import FourierBasis, HermiteBasis
 from .circuit_qvi import fit_circuit_qvi
 from .circuit_state import CircuitThermalState
+from .entropy import relative_entropy
 from .flows import TanhFlow
-from .gibbs import gibbs_state, relative_entropy
+from .gibbs import gibbs_state
 from .lattice import LatticeFit, fit_lattice_gap
 from .particle import Particle
 from .paths import Paths

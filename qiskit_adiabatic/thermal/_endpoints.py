@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, sparse, special
@@ -60,13 +61,11 @@ class Endpoints:
 
     Attributes:
         sample: Up to 400,000 pairs of ends, of shape ``(n, 2, dim)``.
-        trace: Tr ρ / ∬ρ(x, y), the factor by which R exceeds a density matrix.
     """
 
     def __init__(self, paths: Paths, progress: bool) -> None:
         self.paths, self._progress = paths, progress
         self.sample = paths.endpoints(4 * 10**5).reshape(-1, 2, paths.dim)
-        self.trace = _density_at_zero(self.sample[:, 0] - self.sample[:, 1])
         if paths.dim == 1:
             low = int(paths.data.min())
             width = (int(paths.data.max()) - low) // (_BINS - 4) + 1
@@ -77,6 +76,11 @@ class Endpoints:
                 for ends in paths.data
             ]
             self._pooled: np.ndarray | None = None
+
+    @cached_property
+    def trace(self) -> float:
+        """Tr ρ / ∬ρ(x, y), the factor by which R exceeds a density matrix."""
+        return _density_at_zero(self.sample[:, 0] - self.sample[:, 1])
 
     def matrices(self, space: FlowedBasis) -> np.ndarray:
         """Return R for each chain."""
@@ -123,13 +127,17 @@ def converge(ends: Endpoints) -> tuple[FlowedBasis, Spectrum]:
     reach = math.sqrt(math.log(ends.paths.num_paths))
     low, high = np.quantile(along, special.ndtr([-reach, reach]), axis=(0, 1))
     needed = (high - low) / 4 * reach / np.std(along[:, 0] - along[:, 1], axis=0)
+    what, remedy = (
+        "The number of basis functions that these paths need",
+        "Sample at a lower temperature.",
+    )
+    _checks.within_limit(int(needed.prod() / 40 ** (dim - 1)), MAX_FUNCTIONS, what, remedy)
     sizes = needed / _INNER + 2
     sizes *= min(1, (0.6 * MAX_FUNCTIONS * math.factorial(dim) / sizes.prod()) ** (1 / dim))
     while True:
         sizes = np.ceil(sizes).astype(int)
         indices = product_indices(sizes.tolist(), True)
-        what = "The number of basis functions that these paths need"
-        _checks.within_limit(len(indices), MAX_FUNCTIONS, what, "Sample at a lower temperature.")
+        _checks.within_limit(len(indices), MAX_FUNCTIONS, what, remedy)
         half = (high - low) / 2 * np.sqrt(sizes / needed)
         space = FlowedBasis.covering(np.array([-half, half]), [HermiteBasis()] * dim, None, indices)
         frame = replace(space.flow, origin=(low + high) / 2 @ axes, frame=space.flow.frame @ axes)

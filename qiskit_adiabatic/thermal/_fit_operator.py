@@ -74,8 +74,12 @@ def _low_rank(
                 f"{needed:,} levels would leave a weight of {tolerance:g}, and the limit at this "
                 f"size is {limit}. Lower the temperature, raise tolerance, or fix num_states."
             )
-        # A margin saves a pass, but after a few levels it could draw in a huge multiplet.
-        count = min(int(1.15 * needed) + 1, limit) if needed > 4 else len(known) + 1
+        # A margin saves a pass, but before a wide gap it could draw in a huge multiplet.
+        beyond = len(known) + counts[tails[len(known) : -1] > tolerance / 100].sum()
+        if needed > 4 and beyond > 1.15 * needed:
+            count = min(int(1.15 * needed) + 1, limit)
+        else:
+            count = len(known) + max((needed - len(known)) // 2, 1)
 
 
 def fit_operator(

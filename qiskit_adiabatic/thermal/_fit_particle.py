@@ -14,7 +14,7 @@ from ._optimize import minimize_energy
 from ._problem import Problem
 from .bases import MAX_FUNCTIONS, FourierBasis
 from .family import FlowedBasis
-from .state import ThermalState
+from .state import ThermalState, with_fixed_signs
 
 
 def _polish(problem: Problem, space: FlowedBasis, superposition: bool) -> FlowedBasis:
@@ -127,7 +127,7 @@ def fit_particle(
         temperature=problem.temperature,
         levels=levels + particle.landscape.floor,
         log_probabilities=log_p,
-        vectors=vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(count)]),
+        vectors=with_fixed_signs(vectors),
         method="adam" if descend else "variational",
         missing_weight=_missing_weight(problem, count, spectrum, other),
         level_errors=errors + (walls + 1e-13) * levels + problem.rounding,

@@ -19,7 +19,7 @@ _LAST_TOLERANCE = 1e-4  # enough when the basis can grow no more
 # By dimension:
 _SLOW_TOLERANCES = {1: 1e-6, 2: 3e-5, 3: 1e-4}  # enough where a kink in V slows convergence
 _SHELLS = {1: 1.25, 2: 1.2, 3: 1.15}  # the ratio of a size to the one that checks it
-_SPARE = {1: 26, 2: 6, 3: 1}  # functions on each axis that make a second try rare
+_SPARE = {1: 26, 2: 9, 3: 2.4}  # functions on each axis that make a second try rare
 _WORTH_A_FLOW = {1: 160, 2: 450, 3: 700}  # fewer functions cost less than fitting one
 _FINE_POINTS = {2: 1280, 3: 140}  # on each axis, to integrate a rough potential
 

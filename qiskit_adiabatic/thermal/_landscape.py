@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _FARTHEST = 1e9
 _MAX_STARTS = 96
-_GRID_POINTS = {1: 1024, 2: 96, 3: 32}
+_GRID_POINTS = {1: 1024, 2: 80, 3: 26}
 
 
 def mesh(axes: Sequence[np.ndarray]) -> np.ndarray:

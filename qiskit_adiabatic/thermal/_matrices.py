@@ -141,8 +141,10 @@ def kinetic_matrix(space: FlowedBasis, form: np.ndarray, rules: Sequence[Rule]) 
     n = space.indices.T
     matrix = np.zeros((n.shape[1],) * 2)
     for i, j in itertools.combinations_with_replacement(range(space.dim), 2):
-        others = np.delete(n, [i, j], axis=0)
-        r, c = np.nonzero((others[:, :, None] == others[:, None]).all(axis=0))
+        if metric[i, j] ** 2 < 1e-30 * metric[i, i] * metric[j, j]:
+            continue
+        others = np.delete(n.T * np.cumprod([1, *space.sizes[:-1]]), [i, j], axis=1).sum(axis=1)
+        r, c = np.divmod(np.flatnonzero(others[:, None] == others), len(others))
         if i == j:
             term = (derivatives[i] @ derivatives[i].T)[n[i, r], n[i, c]]
         else:

@@ -1,11 +1,13 @@
 """The two optimisers that variational inference and maximum likelihood share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import log_softmax
 
+from .. import _checks
 from .._adam import Adam
 from .._progress import progress_bar
 from .family import FlowedBasis
@@ -49,6 +51,20 @@ def minimize_energy(
         return np.log(value / first), gradient / value
 
     return optimize_flow(space, logarithm, max_steps=max_steps, tolerance=tolerance)
+
+
+def adam_settings(
+    superposition: bool, c_perp: float, learning_rate: float, num_steps: int, progress: bool
+) -> dict[str, Any]:
+    """Validate the keywords of :func:`adam`."""
+    _checks.choice(superposition, "superposition", (True, False))
+    return {
+        "superposition": superposition,
+        "c_perp": _checks.positive(c_perp, "c_perp"),
+        "learning_rate": _checks.positive(learning_rate, "learning_rate"),
+        "num_steps": _checks.integer(num_steps, "num_steps"),
+        "progress": progress,
+    }
 
 
 def adam(

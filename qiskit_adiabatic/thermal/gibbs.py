@@ -1,17 +1,12 @@
-"""Exact thermal states of small operators, and the distance between two states."""
-
-from typing import Any
+"""Boltzmann weights, and the exact thermal states of small operators."""
 
 import numpy as np
-from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .. import _checks
 from ..algebra import Hermitian, OperatorLike, as_hermitian
-from ._matrices import overlap_matrix
-from .state import ThermalState
 
 
 def log_boltzmann(levels: np.ndarray, temperature: float, resolution: float = 0.0) -> np.ndarray:
@@ -28,30 +23,46 @@ def needed_rank(log_p: np.ndarray, tolerance: float) -> int:
     return int(np.count_nonzero(log_p >= log_p[count - 1] - 1e-3))
 
 
+def _halves(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the even and odd sectors of a matrix that flipping every qubit leaves unchanged."""
+    half, odd = divmod(len(matrix), 2)
+    if odd or half < 24 or not np.array_equal(matrix[:half], matrix[::-1, ::-1][:half]):
+        return None
+    direct, crossed = matrix[:half, :half], matrix[:half, ::-1][:, :half]
+    return direct + crossed, direct - crossed
+
+
 def _eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Diagonalise, one symmetry sector at a time. The levels come in no order."""
-    dim, half = len(matrix), len(matrix) // 2
-    if dim < 48:
-        return np.linalg.eigh(matrix)
-    if not matrix[0].all():
-        count, labels = connected_components(sparse.csr_array(matrix != 0), directed=False)
+    links = matrix != 0
+    if len(matrix) >= 48 and not _is_ladder(links):
+        count, labels = connected_components(sparse.csr_array(links), directed=False)
         if count > 1:
-            levels, vectors = matrix.diagonal().real.copy(), np.eye(dim, dtype=matrix.dtype)
+            levels, vectors = matrix.diagonal().real.copy(), np.eye(len(links), dtype=matrix.dtype)
             for label in np.flatnonzero(np.bincount(labels) > 1):
                 block = np.ix_(*[members := np.flatnonzero(labels == label)] * 2)
                 levels[members], vectors[block] = _eigh(matrix[block])
             return levels, vectors
-    if dim % 2 == 0 and np.array_equal(matrix[:half], matrix[::-1, ::-1][:half]):  # flip symmetry
-        direct, crossed = matrix[:half, :half], matrix[:half, ::-1][:, :half]
-        (plus, even), (minus, odd) = _eigh(direct + crossed), _eigh(direct - crossed)
+    if halves := _halves(matrix):
+        (plus, even), (minus, odd) = map(_eigh, halves)
         return np.append(plus, minus), np.block([[even, odd], [even[::-1], -odd[::-1]]]) * 0.5**0.5
     return np.linalg.eigh(matrix)
 
 
+def _is_ladder(links: np.ndarray) -> bool:
+    """Tell whether every level couples to an earlier one, which shows that there is one block."""
+    first = links.argmax(axis=1)
+    return bool((links.any(axis=1) & (first < np.arange(len(links))))[1:].all())
+
+
+def _dense(operator: Hermitian) -> np.ndarray:
+    """Return the matrix, as a real one if it is."""
+    return operator.matrix if operator.matrix.imag.any() else operator.matrix.real
+
+
 def diagonalize(operator: Hermitian) -> tuple[np.ndarray, np.ndarray]:
     """Return all levels in ascending order, and the eigenvectors as columns."""
-    matrix = operator.matrix
-    levels, vectors = _eigh(matrix if matrix.imag.any() else np.ascontiguousarray(matrix.real))
+    levels, vectors = _eigh(_dense(operator))
     order = np.argsort(levels, kind="stable")
     return levels[order], vectors.take(order, axis=1)
 
@@ -65,70 +76,24 @@ def gibbs_state(operator: OperatorLike, temperature: float) -> DensityMatrix:
     array([0., 1.])
     """
     temperature = _checks.positive(temperature, "temperature", or_zero=True)
-    levels, vectors = diagonalize(as_hermitian(operator))
-    log_p = log_boltzmann(levels, temperature, resolution(levels))
-    count = np.count_nonzero(log_p > -600)  # products of smaller weights are slow subnormals
-    root = vectors[:, :count] * np.exp(log_p[:count] / 2)
-    return DensityMatrix(root @ root.conj().T)
+    matrix = _dense(as_hermitian(operator))
+    sectors = [_eigh(each) for each in _halves(matrix) or [matrix]]
+    levels = np.concatenate([each[0] for each in sectors])
+    log_p = log_boltzmann(levels, temperature, resolution(levels)).reshape(len(sectors), -1)
+    scales = np.exp(log_p / 2) * (log_p > -600)  # products of smaller weights are slow subnormals
+    roots = [vectors * scale for (_, vectors), scale in zip(sectors, scales, strict=True)]
+    parts = [root @ root.conj().T for root in roots]
+    if len(parts) == 1:
+        return DensityMatrix(parts[0])
+    rho, half = np.empty(matrix.shape, complex), len(matrix) // 2
+    rho[:half, :half], rho[:half, : half - 1 : -1] = (
+        (parts[0] + parts[1]) / 2,
+        (parts[0] - parts[1]) / 2,
+    )
+    rho[half:] = rho[half - 1 :: -1, ::-1]
+    return DensityMatrix(rho)
 
 
 def resolution(levels: np.ndarray) -> float:
     """Return the spacing below which rounding may have split a multiplet of an operator."""
     return 1e-13 * float(abs(levels).max())
-
-
-def _spectrum(state: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return a state's log-weights and eigenvectors."""
-    if isinstance(state, ThermalState):
-        return state.log_probabilities, state.vectors
-    try:
-        data = DensityMatrix.from_label(state).data if isinstance(state, str) else np.asarray(state)
-        single = data.dtype in (np.float32, np.complex64)
-        data = data.astype(complex)
-    except (QiskitError, TypeError, ValueError):
-        raise TypeError(f"{name} must be a quantum state, got {state!r}.") from None
-    if data.ndim == 1:
-        weights, vectors = np.vecdot(data, data).real[None], data[:, None]
-    else:
-        weights, vectors = diagonalize(as_hermitian(data, name))
-    slack = 1e-5 if single else 1e-8
-    if not (abs(weights.sum() - 1) < slack and weights.min() > -slack):
-        raise ValueError(
-            f"{name} must be a positive state of trace 1, got trace {weights.sum():.9g} and "
-            f"lowest weight {weights.min():.3g}."
-        )
-    exact = np.count_nonzero(vectors) == len(weights)  # a diagonal matrix hides no rounding
-    kept = weights > (0 if exact else 1e-7 if single else 4e-16 * weights.max() * len(data) ** 0.5)
-    return np.log(weights[kept] / weights[kept].sum()), vectors[:, kept] / np.linalg.norm(
-        vectors[:, 0]
-    )
-
-
-def relative_entropy(rho: Any, sigma: Any) -> float:
-    """Return S(ρ‖σ) = Tr ρ(ln ρ − ln σ) in nats: infinite if ρ has weight where σ has none.
-
-    A :class:`ThermalState` brings its log-weights, so weights far below rounding still count.
-
-    Args:
-        rho: A ``ThermalState``, ``DensityMatrix``, ``Statevector``, array or label such as "+0".
-        sigma: Another, of the same size. Two states of a particle need not share a basis.
-
-    >>> relative_entropy("0", "+"), round(relative_entropy("0", np.eye(2) / 2), 6)
-    (inf, 0.693147)
-    """
-    (log_p, left), (log_q, right) = _spectrum(rho, "rho"), _spectrum(sigma, "sigma")
-    spaces = [getattr(state, "basis", None) for state in (rho, sigma)]
-    outside = 1e-12
-    if spaces[0] and spaces[1] and spaces[0].dim == spaces[1].dim:
-        overlaps, outside = left.T @ overlap_matrix(spaces[0], spaces[1]) @ right, 1e-5
-    elif len(left) == len(right) and not any(spaces):
-        overlaps = left.conj().T @ right
-    else:
-        sizes = " and ".join(str(s or len(v)) for s, v in zip(spaces, (left, right), strict=True))
-        raise ValueError(f"rho and sigma must be states of the same system, got {sizes}.")
-    p, supported = np.exp(log_p), log_q > -np.inf
-    shares = p @ abs(overlaps[:, supported]) ** 2
-    if 1 - shares.sum() > outside:
-        return np.inf
-    shares[shares < 1e-26] = 0  # rounding in the overlaps, which a huge ln q would magnify
-    return max(float(p @ np.maximum(log_p, -1e3) - shares @ log_q[supported]), 0.0)

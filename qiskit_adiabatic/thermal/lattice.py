@@ -1,7 +1,7 @@
 """The first gap from the decay of a correlator, as lattice field theory finds it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,7 +78,8 @@ def fit_lattice_gap(paths: Paths, *, window: tuple[float, float] | None = None) 
     slices = paths.num_slices
     if slices < 2 * _MIN_LAGS:
         raise ValueError(f"paths must have num_slices of at least {2 * _MIN_LAGS}, got {slices}.")
-    chains, decay = _best_operator(paths.connected())
+    matrices = paths.connected()
+    chains, decay = _best_operator(matrices)
     if window is not None:
         bounds = _checks.real_array(window, "window") * paths.temperature * slices
         if bounds.shape != (2,) or bounds[0] < 0:
@@ -100,7 +101,21 @@ def fit_lattice_gap(paths: Paths, *, window: tuple[float, float] | None = None) 
             "Lower temperature, start window later, or use fit_qml.",
             stacklevel=2,
         )
+    elif _has_slower_part(matrices, fit.gap / paths.temperature):
+        fit = replace(fit, error=fit.gap)
+        warnings.warn(
+            f"{fit} is of a higher level: part of the correlator does not decay, so a gap near or "
+            "below T lies under it, as in a double well. Lower temperature, or use fit_qml.",
+            stacklevel=2,
+        )
     return fit
+
+
+def _has_slower_part(matrices: np.ndarray, rate: float) -> bool:
+    """Tell whether more of some correlator is left at β/2 than a gap of ``rate`` T explains."""
+    start, middle = (np.einsum("caa->ca", matrices[:, lag]) for lag in (0, matrices.shape[1] // 2))
+    left = middle.mean(axis=0) - 5 * middle.std(axis=0) / np.sqrt(len(middle))
+    return bool((left > (0.02 + 4 * np.exp(-rate / 2)) * start.mean(axis=0)).any())
 
 
 def _best_operator(matrices: np.ndarray) -> tuple[np.ndarray, int]:

@@ -9,12 +9,12 @@ import numpy as np
 from .. import _checks
 from .._kernels.threads import one_blas_thread
 from ._endpoints import MAX_FUNCTIONS, Endpoints, converge, pair_matrix, thin
-from ._optimize import adam, optimize_flow
+from ._optimize import adam, adam_settings, optimize_flow
 from .bases import Basis, FourierBasis
 from .family import BasisLike, FlowedBasis, FlowLike, product_indices, resolve
 from .flows import TanhFlow
 from .paths import Paths, require_paths
-from .state import ThermalState
+from .state import ThermalState, with_fixed_signs
 
 
 def fit_qml(
@@ -68,15 +68,9 @@ def fit_qml(
     bases, tanh = resolve(basis, flow, paths.dim)
     wanted = None if num_states is None else _checks.integer(num_states, "num_states")
     _checks.choice(method, "method", ("exact", "adam"))
-    _checks.choice(superposition, "superposition", (True, False))
     p_perp = None if p_perp is None else _checks.positive(p_perp, "p_perp")
     batch_size = _checks.integer(batch_size, "batch_size", 1, 10**6)
-    descent: dict[str, Any] = {
-        "c_perp": _checks.positive(c_perp, "c_perp"),
-        "learning_rate": _checks.positive(learning_rate, "learning_rate"),
-        "num_steps": _checks.integer(num_steps, "num_steps"),
-        "progress": progress,
-    }
+    descent = adam_settings(superposition, c_perp, learning_rate, num_steps, progress)
     given = math.prod(each.size or 1 for each in bases)
     _checks.within_limit(given, MAX_FUNCTIONS, "The size of basis", "Use a smaller one.")
 
@@ -124,7 +118,7 @@ def fit_qml(
         temperature=paths.temperature,
         levels=paths.temperature * np.log(weights[0] / weights),
         log_probabilities=np.log(weights / weights.sum()),
-        vectors=vectors * np.sign(vectors[abs(vectors).argmax(axis=0), range(len(weights))]),
+        vectors=with_fixed_signs(vectors),
         method="QML" if method == "exact" else "QML by Adam",
         missing_weight=missing,
         level_errors=paths.temperature * errors,
@@ -200,7 +194,7 @@ def _descend(
 
     # States of like weight turn into each other very slowly, so start from rough eigenvectors.
     start = _states(pair_matrix(space, thin(ends.sample, 10**4))[0], count, superposition)[0]
-    fitted, vectors, _ = adam(gradients, space, start, superposition=superposition, **settings)
+    fitted, vectors, _ = adam(gradients, space, start, **settings)
     assert fitted is not None
     # Adam's own weights carry the noise of its last batches. These are their optimum on all paths.
     seen = np.vecdot(vectors.T, vectors.T @ ends.matrices(fitted).mean(axis=0))

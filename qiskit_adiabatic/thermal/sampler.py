@@ -20,6 +20,7 @@ from .paths import NUM_CHAINS, Paths, check_size, gather, mixing, moments, split
 MAX_SLICES = 2**14
 _MAX_WARM_UP = 2**23  # link updates per chain in the longest round of the warm-up
 _MAX_SWEEPS = 50  # between one kept path and the next
+_OPAQUE = 25  # a tunnelling action, over ħ, whose amplitude no sample can show
 
 
 def sample_paths(
@@ -152,6 +153,15 @@ def _slice_error(table: Table, paths: np.ndarray, slices: int, rng: np.random.Ge
     return float(slices * np.mean(np.minimum((rises / slices) ** 2, 4)) / 24)
 
 
+def _tunnelling_action(table: Table, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Return the WKB exponent of the barrier on each straight line between two knots."""
+    heights = table.exact(np.linspace(start, end, 64))
+    above = np.maximum(heights - np.maximum(heights[0], heights[-1]), 0)
+    return np.sqrt(2 * above).mean(axis=0) * np.linalg.norm(
+        (end - start) / _step(table, 1), axis=-1
+    )
+
+
 def _run(
     states: np.ndarray, paths: np.ndarray, settings: tuple, rows: int, counts: np.ndarray
 ) -> np.ndarray:
@@ -195,6 +205,9 @@ class _Chains:
         # Each path starts in two places, so that slow tunnelling shows as disagreement.
         knots = rng.choice(table.jumps[2], (count // WIDTH, 2, WIDTH))
         places = np.stack(np.unravel_index(knots, table.values.shape), axis=2)
+        # No path crosses a barrier that is all but opaque, and one that did would be stuck there.
+        opaque = _tunnelling_action(table, *np.moveaxis(places, [1, 2], [0, 3])) > _OPAQUE
+        places[:, 1] = np.where(opaque[:, None], places[:, 0], places[:, 1])
         second = abs(np.linspace(0, 1, slices + 1) - (0.5 if periodic else 1)) < 0.25
         self.paths = np.ascontiguousarray(places[:, second.astype(int)], float)
         swing = 0.7 * table.temperature / table.particle.landscape.zero_point

@@ -24,6 +24,11 @@ from .particle import as_points, is_function
 _MAX_AMPLITUDES = 2**27
 
 
+def with_fixed_signs(vectors: np.ndarray) -> np.ndarray:
+    """Return real columns with the sign that makes the largest entry of each positive."""
+    return vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ThermalState:
     """A density matrix held as weights and orthonormal states: ρ = Σ p ``|n⟩⟨n|``.
