@@ -1,13 +1,16 @@
 """Thermal states of particles and of small operators.
 
 `fit_qvi` gets only the potential, and its time includes finding the wells, choosing the basis and
-checking convergence on a second one. The peer is a sinc grid, diagonalised by SciPy's `eigh` in
-one dimension and by matrix-free `eigsh` in more. It is given a good box and the fewest points
-that reach the accuracy in the table, found beforehand and not timed, and it checks nothing.
+checking convergence. The peer is a sinc grid, diagonalised by SciPy's `eigh` in one dimension and
+by matrix-free `eigsh` in more, and is told the number of levels. The refined grid does what a user
+would: from a box of ±4 and a step of 0.7, it widens the box or shortens the step by a quarter
+until neither moves a level by the accuracy aimed for. The tuned grid is given a good box and the
+fewest points that reach that accuracy, found beforehand and not timed, and it checks nothing.
 Errors are the largest over the levels, against a finer grid. `gibbs_state` is set beside
 `scipy.linalg.expm` and `eigh`, both on a real matrix.
 """
 
+import itertools
 import warnings
 from functools import partial
 
@@ -61,6 +64,20 @@ def grid_levels(potential, dim, count, half_width, points):
     return np.sort(eigsh(operator, count, which="SA", v0=start, ncv=40, tol=1e-7)[0])
 
 
+def refined_levels(potential, dim, count, accuracy):
+    def levels(half_width, step):
+        return grid_levels(potential, dim, count, half_width, round(2 * half_width / step) + 1)
+
+    grid = np.array([4, min(0.7, 8 / count ** (1 / dim))])
+    best, settled = levels(*grid), 0
+    for change in itertools.cycle([(1.25, 1), (1, 0.8)]):
+        trial = levels(*grid * change)
+        if abs(trial - best).max() > accuracy:
+            grid, best, settled = grid * change, trial, 0
+        elif (settled := settled + 1) == 2:
+            return best
+
+
 def prepare_fit(potential, dim, temperature, num_states):
     warnings.simplefilter("ignore")
     return lambda: fit_qvi(Particle(potential, dim=dim), temperature, num_states=num_states)
@@ -97,13 +114,16 @@ def run():
         peer = partial(grid_levels, potential, dim, len(levels))
         exact = peer(half_width + 1.5, {1: 300, 2: 64, 3: 32}[dim])
         for points in range(len(levels), 300):
-            if (error := abs(peer(half_width, points) - exact).max()) < accuracy:
+            if abs(peer(half_width, points) - exact).max() < accuracy:
                 break
-        peers = {
-            f"tuned grid of {points**dim:,}": best_time(partial(peer, half_width, points), 0.3)
-        }
-        errors = f"{abs(levels - exact).max():.0e} (peer {error:.0e})"
-        yield compare(name, prepare_fit, args, peers, target, Error=errors)
+        tuned = partial(peer, half_width, points)
+        refined = partial(refined_levels, potential, dim, len(levels), accuracy)
+        ours = abs(levels - exact).max()
+        for label, call, goal in ("refined grid", refined, target), ("tuned grid", tuned, ""):
+            errors = f"{ours:.0e} (peer {abs(call() - exact).max():.0e})"
+            yield compare(
+                name, prepare_fit, args, {label: best_time(call, 0.3)}, goal, Error=errors
+            )
     for name in CHAINS:
         for n in 8, 10:
             operator = chain(name, n)

@@ -225,3 +225,16 @@ def test_plots_show_the_data(warm, cold):
     ax.figure.canvas.draw()
     assert ax.get_legend().get_texts()[0].get_text() == literal(name)
     plt.close("all")
+
+
+def test_the_lattice_fit_owns_up_to_a_tunnelling_gap_below_it():
+    double = Particle(lambda x: x**4 - 6 * x**2)
+    rings = sample_paths(double, 0.3, num_paths=30_000, periodic=True, seed=0)
+    with pytest.warns(UserWarning, match="higher level"):
+        fit = fit_lattice_gap(rings)
+    assert abs(fit.gap - 0.0020988) < fit.error
+
+
+def test_paths_that_are_far_too_hot_are_refused_at_once():
+    with pytest.raises(ValueError, match=r"need is \d\d,\d+.*lower temperature"):
+        fit_qml(sample_paths(SPRING, 1e4, num_paths=10**5, seed=0))

@@ -209,3 +209,11 @@ def test_bad_input_is_named(potential, options, message):
 def test_bad_arrays_are_named(samples):
     with pytest.raises(ValueError, match="samples"):
         Paths.from_array(samples, 1)
+
+
+def test_cold_paths_share_out_two_wells_with_an_opaque_barrier():
+    def potential(x):
+        return np.minimum((x - 9) ** 2, (x + 9) ** 2 + 0.2) / 2
+
+    ends = sample_paths(Particle(potential), 0.1, num_paths=40_000, seed=0).endpoints()
+    assert abs((ends > 0).mean() - 1 / (1 + np.exp(-1))) < 0.02

@@ -147,3 +147,18 @@ def test_relative_entropy_at_the_edges():
 def test_errors_name_their_cause(call, error, cause):
     with pytest.raises(error, match=cause):
         call()
+
+
+def test_a_huge_multiplet_of_no_weight_is_left_alone():
+    ring = SparsePauliOp.from_sparse_list([("ZZ", [i, (i + 1) % 13], 1) for i in range(13)], 13)
+    assert_allclose(fit_qvi(ring, 0.1).energies, [-11] * 26)  # the next level holds 572 states
+
+
+@pytest.mark.parametrize("couplings", [ISING, HEISENBERG, {"ZZ": 1}, {"YZ": 1, "X": 0.3}, TWISTED])
+@pytest.mark.parametrize("temperature", [0, 0.5])
+def test_gibbs_state_by_sectors(couplings, temperature):
+    levels, vectors = np.linalg.eigh((operator := chain(7, couplings)).to_matrix())
+    gaps = levels - levels[0]
+    weights = np.exp(-gaps / temperature) if temperature else gaps < 1e-10
+    exact = vectors * weights / weights.sum() @ vectors.conj().T
+    assert_allclose(gibbs_state(operator, temperature).data, exact, atol=1e-11)

@@ -266,6 +266,55 @@ def test_normal_modes(dim):
     close(state.free_energy, 0.3 * np.log(2 * np.sinh(frequencies / 0.6)).sum(), 1e-6)
 
 
+@pytest.mark.parametrize("strength", [10, 45])
+def test_a_singular_wall(strength):
+    state = fit_qvi(Particle(lambda x: x * x / 2 + strength / x**2), 0.3)
+    exact = 2 * (np.arange(state.num_states) // 2) + 1 + np.sqrt(2 * strength + 0.25)
+    close(state.energies, exact, 1e-8)
+    assert state.level_errors.max() < 1e-8
+
+
+def test_lennard_jones():
+    well = Particle(lambda x: 40 * (x**-12 - x**-6), mass=100)
+    x = np.linspace(0.7, 2.5, 150)
+    ground = np.linalg.eigvalsh(sinc_kinetic(x) / 100 + np.diag(well.potential(x)))[0]
+    close(fit_qvi(well, 0).energies, [ground, ground], 1e-9)  # one well on each side of zero
+
+
+def test_an_exponential_wall():
+    state = fit_qvi(well := Particle(lambda x: np.exp(x) - x), 0, num_states=8)
+    x = np.linspace(-20, 6, 260)
+    levels = np.linalg.eigvalsh(sinc_kinetic(x) + np.diag(well.potential(x)))
+    close(state.energies, levels[:8], 1e-9)
+
+
+def test_a_kinked_plane_is_solved_to_its_stated_error():
+    with pytest.warns(UserWarning, match="tolerance of only"):
+        state = fit_qvi(Particle(lambda x, y: abs(x) + abs(y), dim=2), 0.2)
+    line = -np.ravel(special.ai_zeros(9)[:2]) / 2 ** (1 / 3)
+    errors = abs(state.energies - np.sort(np.add.outer(line, line), axis=None)[: state.num_states])
+    assert (errors < 2 * state.level_errors).all() and state.level_errors.max() < 5e-4
+
+
+@pytest.mark.parametrize("tilt", [0, 1e-6])
+def test_a_slight_tilt_is_not_taken_for_a_symmetry(tilt):
+    line = Particle(lambda x: x**4 - 6 * x**2 + tilt * x)
+    x, _, vectors = sinc_solution(line)
+    state = fit_qvi(Particle(lambda x, y: line.potential(x) + y * y, dim=2), 0)
+    close(state.expectation(lambda x, y: x), vectors[:, 0] ** 2 @ x, 1e-6)
+
+
+def test_a_pole_is_named():
+    with pytest.raises(ValueError, match="pole"):
+        fit_qvi(Particle(lambda x, y, z: -((x * x + y * y + z * z) ** -0.5), dim=3), 0)
+
+
+def test_an_explicit_flow_is_fitted_to_a_small_basis_too():
+    state = fit_qvi(WELL, 1, flow=TanhFlow())
+    assert state.basis.flow.table[0, 4:].max() > 1e-3
+    close(state.free_energy, -2.6151593839, 1e-9)
+
+
 def test_a_particle_on_qubits():
     state = fit_qvi(WELL, 1)
     x, rho = state.grid(6), state.density_matrix(6)
