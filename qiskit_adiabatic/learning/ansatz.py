@@ -135,7 +135,7 @@ class Ansatz:
         for slot, (*slopes, offset) in zip(self.slots, table.T, strict=True):
             terms = [w * x for w, x in zip(slopes, inputs, strict=True) if w is not None]
             angles.append(
-                _total([offset, *terms]) if slot.feature is None else inputs[slot.feature]
+                sum(terms, offset) if slot.feature is None else inputs[slot.feature]
             )
         return self.circuit(angles), inputs, weights
 
@@ -161,12 +161,6 @@ class Ansatz:
             shorter = abs(both).sum(axis=2).argmin(axis=0)
             offsets[variational] = both[shorter, range(len(blocks))].ravel()
         return offsets
-
-
-def _total(terms: list[Angle]) -> Angle:
-    """Return the sum by halves, since each of Qiskit's additions copies both sides."""
-    half = len(terms) // 2
-    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
 
 
 get_ansatz = lru_cache(32)(Ansatz)
