@@ -304,6 +304,29 @@ def test_a_slight_tilt_is_not_taken_for_a_symmetry(tilt):
     close(state.expectation(lambda x, y: x), vectors[:, 0] ** 2 @ x, 1e-6)
 
 
+def test_a_potential_that_quadrature_cannot_follow_shows_in_the_errors():
+    single = fit_qvi(Particle(lambda x: (x * x / 2).astype(np.float32)), 1)
+    errors = abs(single.energies - np.arange(single.num_states) - 0.5)
+    assert errors.max() / 30 < single.level_errors.max() < 1e-5
+    with pytest.raises(RuntimeError, match="too rough"):
+        fit_qvi(Particle(lambda x: x * x / 2 + np.sin(1e5 * x)), 1)
+
+
+def test_ripples_finer_than_the_first_basis_are_resolved():
+    lattice = Particle(lambda x: x * x / 2 + np.sin(30 * x))
+    x = np.linspace(-7, 7, 500)
+    levels = np.linalg.eigvalsh(sinc_kinetic(x) + np.diag(lattice.potential(x)))
+    close(fit_qvi(lattice, 0, num_states=3).energies, levels[:3], 1e-7)
+
+
+@pytest.mark.parametrize("shift", [0, 3, 9])
+def test_a_thin_diagonal_valley_keeps_its_axes(shift):
+    valley = Particle(lambda x, y: 25 * (x + y) ** 2 + (x - y - shift) ** 2 / 400, dim=2)
+    state = fit_qvi(valley, 0.1)
+    close(state.energies, 5.05 + 0.1 * np.arange(state.num_states), 1e-8)
+    assert len(state.vectors) < 1500
+
+
 def test_a_pole_is_named():
     with pytest.raises(ValueError, match="pole"):
         fit_qvi(Particle(lambda x, y, z: -((x * x + y * y + z * z) ** -0.5), dim=3), 0)

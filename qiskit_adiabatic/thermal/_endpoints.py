@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -139,9 +139,8 @@ def converge(ends: Endpoints) -> tuple[FlowedBasis, Spectrum]:
         indices = product_indices(sizes.tolist(), True)
         _checks.within_limit(len(indices), MAX_FUNCTIONS, what, remedy)
         half = (high - low) / 2 * np.sqrt(sizes / needed)
-        space = FlowedBasis.covering(np.array([-half, half]), [HermiteBasis()] * dim, None, indices)
-        frame = replace(space.flow, origin=(low + high) / 2 @ axes, frame=space.flow.frame @ axes)
-        space = replace(space, flow=frame)
+        corners = ((low + high) / 2 + np.array([-half, half])) @ axes
+        space = FlowedBasis.covering(corners, [HermiteBasis()] * dim, None, indices, axes)
         matrices = ends.matrices(space)
         inner = np.count_nonzero((indices / sizes).sum(axis=1) < min(_INNER, 1 - 1.5 / sizes.max()))
         full, part = Spectrum.of(matrices), Spectrum.of(matrices[:, :inner, :inner])

@@ -23,6 +23,11 @@ def _heights(particle: Particle, points: np.ndarray) -> np.ndarray:
     return values - particle.landscape.floor
 
 
+def potential_rules(particle: Particle, space: FlowedBasis, excess: float = 1.4) -> list[Rule]:
+    """Return rules fitted to V. The search for them may land on a pole, which their nodes miss."""
+    return fitted_rules(space, lambda x: np.minimum(particle._probe(x), 1e300), excess)
+
+
 def hamiltonian(
     particle: Particle,
     space: FlowedBasis,
@@ -35,21 +40,25 @@ def hamiltonian(
     A ``capped`` potential stops far above any kinetic energy in the basis, which can tell no
     higher wall from that one. The rounding of a singular V would otherwise swamp the low levels.
     """
-    floor = particle.landscape.floor
-    rules = rules or fitted_rules(space, lambda x: _heights(particle, x) + floor)
+    rules = rules or potential_rules(particle, space)
     matrix = kinetic_matrix(space, particle.kinetic_scale * np.eye(space.dim), rules)
     cap = 100 * matrix.diagonal().max() if capped else np.inf
     matrix += position_matrix(space, lambda x: np.minimum(_heights(particle, x), cap), rules)
     return matrix
 
 
-def mean_heights(
-    particle: Particle, space: FlowedBasis, rules: Sequence[Rule], vectors: np.ndarray
-) -> np.ndarray:
-    """Return the mean of V − min V in each state."""
-    heights = _heights(particle, space.flow.to_x(mesh(unwarped(space, rules))))
-    waves = _on_grid(space, vectors, [rule.values for rule in rules]).reshape(-1, heights.size)
-    return waves**2 @ np.minimum(heights, 1e9 * particle.landscape.zero_point).ravel()
+def potential_action(
+    particle: Particle, space: FlowedBasis, rules: Sequence[Rule], vectors: np.ndarray, cap: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each state's mean of V − min V, and the squared norm of Vψ outside the basis."""
+    heights = np.minimum(_heights(particle, space.flow.to_x(mesh(unwarped(space, rules)))), cap)
+    waves = _on_grid(space, vectors, [rule.values for rule in rules])
+    images = inside = waves * heights
+    for rule in rules:
+        inside = np.tensordot(inside, rule.values, (1, 1))
+    waves, images, inside = (each.reshape(len(waves), -1) for each in (waves, images, inside))
+    outside = (1 - 1e-12) * np.vecdot(images, images) - np.vecdot(inside, inside)
+    return np.vecdot(waves, images), outside
 
 
 def _on_grid(space: FlowedBasis, columns: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .._progress import progress_bar
-from ._energy import hamiltonian, mean_heights
+from ._energy import hamiltonian, potential_action, potential_rules
 from ._matrices import Rule, even_rules, gauss_rules, wall_weights
 from ._problem import REMEDY, Problem
 from .bases import FourierBasis
@@ -21,7 +21,7 @@ _SLOW_TOLERANCES = {1: 1e-6, 2: 3e-5, 3: 1e-4}  # enough where a kink in V slows
 _SHELLS = {1: 1.25, 2: 1.2, 3: 1.15}  # the ratio of a size to the one that checks it
 _SPARE = {1: 26, 2: 9, 3: 2.4}  # functions on each axis that make a second try rare
 _WORTH_A_FLOW = {1: 160, 2: 450, 3: 700}  # fewer functions cost less than fitting one
-_FINE_POINTS = {2: 1280, 3: 140}  # on each axis, to integrate a rough potential
+_FINE_POINTS = {2: 1280, 3: 180}  # on each axis, to integrate a rough potential
 
 
 class Solution(NamedTuple):
@@ -38,7 +38,8 @@ class _Trial:
 
     def __init__(self, problem: Problem, space: FlowedBasis, rough: bool) -> None:
         self.problem, self.space, self.rough = problem, space, rough
-        self.matrix = hamiltonian(problem.particle, space, self._rules(False), capped=True)
+        self.rules = self._rules(check=False)
+        self.matrix = hamiltonian(problem.particle, space, self.rules, capped=True)
         self.sectors = self._sectors()
         parts = [np.linalg.eigh(self.matrix[np.ix_(each, each)]) for each in self.sectors]
         self.levels = np.sort(levels := np.concatenate([each[0] for each in parts]))
@@ -50,12 +51,12 @@ class _Trial:
             self.vectors[np.ix_(members, own[own < self.count])] = vectors[:, own < self.count]
         self.noise = problem.rounding + 1e-15 * self.levels[-1]
 
-    def _rules(self, check: bool) -> list[Rule] | None:
-        """Return the quadrature for H in two or three dimensions, or another that checks it."""
+    def _rules(self, check: bool) -> list[Rule]:
+        """Return the quadrature for H, or another that checks it."""
         if self.space.dim == 1:
-            return None
+            return potential_rules(self.problem.particle, self.space, 1.4 + 0.4 * check)
         if self.rough:
-            return even_rules(self.space, _FINE_POINTS[self.space.dim] * (10 - 3 * check) // 10)
+            return even_rules(self.space, _FINE_POINTS[self.space.dim] * (10 - 3 * check) // 20 * 2)
         return gauss_rules(self.space, 1.4, 12 + 3 * check)
 
     def _sectors(self) -> np.ndarray:
@@ -82,17 +83,21 @@ class _Trial:
         """Return the largest relative error of a kept level."""
         return (errors / self.levels)[: self.count].max()
 
-    def misfit(self) -> float:
-        """Return the relative error of a product rule, which does not adapt, on a few states."""
-        if self.space.dim == 1:
-            return 0.0
+    def unseen(self) -> tuple[float, float]:
+        """Return two relative errors that no smaller basis shows, measured on a few states.
+
+        The first is the quadrature's. The second bounds, in second order, the shift from ripples in
+        V that are too fine for any of the functions.
+        """
         few = np.unique(np.geomspace(1, self.count, 4).round().astype(int) - 1)
-        first, second = (
-            mean_heights(self.problem.particle, self.space, rules, self.vectors[:, few])
-            for rules in (self._rules(False), self._rules(True))
-            if rules
+        particle, levels, vectors = self.problem.particle, self.levels, self.vectors[:, few]
+        (first, outside), (second, _) = (
+            potential_action(particle, self.space, rules, vectors, levels[-1])
+            for rules in (self.rules, self._rules(check=True))
         )
-        return max(((abs(first - second) - self.noise) / self.levels[few]).max(), 0)
+        errors = abs(first - second) - self.noise, outside / levels[len(levels) // 2]
+        misfit, ripples = (max((each / levels[few]).max(), 0) for each in errors)
+        return misfit, ripples
 
 
 def converge(problem: Problem, always_flow: bool, progress: bool) -> Solution:
@@ -110,9 +115,10 @@ def converge(problem: Problem, always_flow: bool, progress: bool) -> Solution:
             space = replace(space, indices=problem.indices(problem.sizes(growth)))
             trial = _Trial(problem, space, rough)
             levels, count, errors = trial.levels, trial.count, trial.rises(inner)
-            worst, misfit, goal, gain = trial.worst(errors), trial.misfit(), problem.tolerance, 2.0
+            (misfit, ripples), worst = trial.unseen(), trial.worst(errors)
+            goal, gain = problem.tolerance, 2.0
             bar.update()
-            if not rough and misfit > max(worst, goal):
+            if dim > 1 and not rough and misfit > max(worst, goal):
                 rough = True
                 continue
             if walled and worst < wall_weights(space, trial.vectors).max() / 10:
@@ -121,7 +127,9 @@ def converge(problem: Problem, always_flow: bool, progress: bool) -> Solution:
                 gain = max(trial.worst(trial.rises(inner**2 // space.sizes)) / worst, 2)
                 if gain < 8 and len(levels) > 500:
                     goal = max(goal, _SLOW_TOLERANCES[dim])
-            goal = max(goal, misfit * rough)
+            if ripples > 1000 * worst:  # short of that, the bound is only being pessimistic
+                errors, worst = errors + ripples * levels, worst + ripples
+            goal = max(goal, misfit)  # no more functions can make up for that
             # The next level need only be placed, to show that it may be left out.
             placed = problem.num_states or (
                 count < len(levels)

@@ -92,7 +92,8 @@ def fitted_rules(space: FlowedBasis, field: Field, excess: float = 1.4) -> list[
     def along_u(u: np.ndarray) -> np.ndarray:
         return field(flow.to_x(flow.unwarp(0, u.ravel()).reshape(*u.shape, 1)))
 
-    return [_rule(kind, size, *panels(along_u, *kind.extent(size)[1:]))]
+    _, reach, wave_number = kind.extent(size)
+    return [_rule(kind, size, *panels(along_u, reach, wave_number * (excess / 1.4)))]
 
 
 def unwarped(space: FlowedBasis, rules: Sequence[Rule]) -> list[np.ndarray]:

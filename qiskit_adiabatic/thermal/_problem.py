@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import _checks
 from ._energy import energy, even_moments
-from ._landscape import Region
 from ._matrices import gauss_rules
 from ._optimize import minimize_energy
 from .bases import MAX_FUNCTIONS, Basis, FourierBasis
-from .family import FlowedBasis, product_indices
+from .family import FlowedBasis, free_axes, product_indices
 from .flows import TanhFlow
 from .gibbs import log_boltzmann, needed_rank
 from .particle import Particle
@@ -21,6 +21,15 @@ from .particle import Particle
 TOLERANCES = {1: 1e-11, 2: 1e-9, 3: 1e-6}
 REMEDY = "Lower the temperature, raise tolerance, or keep fewer states with num_states."
 _MARGINS = {1: 14, 2: 9, 3: 5}
+
+
+class _Filled(NamedTuple):
+    """The height that the states reach, and a box around them with the levels along each axis."""
+
+    height: float
+    axes: np.ndarray
+    corners: np.ndarray
+    counts: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -67,8 +76,7 @@ class Problem:
         return (indices < sizes).all(axis=1) & (indices / sizes @ self._pruned < 1 - 1e-9)
 
     @cached_property
-    def _filled(self) -> tuple[float, Region, FlowedBasis, np.ndarray]:
-        """The height that the states reach, its region and frame, and the levels on each axis."""
+    def _filled(self) -> _Filled:
         landscape, dim = self.particle.landscape, self.particle.dim
         if not any(self.grows):
             size = len(self.indices([each.size or 0 for each in self.bases]))
@@ -84,18 +92,19 @@ class Problem:
         if any(self.grows):
             count = self.num_states or round(region.count(height))
             _checks.within_limit(count, MAX_FUNCTIONS // 2, "The number of levels", REMEDY)
-        unsized = [
-            each if isinstance(each, FourierBasis) else replace(each, width=None)
-            for each in self.bases
-        ]
-        outline = FlowedBasis.covering(region.points, unsized, self.flow, np.zeros((1, dim), int))
-        lengths = 1 / np.linalg.norm(outline.flow.frame, axis=1)
-        return height, region, outline, lengths * np.sqrt(height / self.particle.kinetic_scale) / 2
+        axes = free_axes(region.points, self.bases, self.flow)
+        along = region.points @ axes.T
+        lengths = np.ptp(along, axis=0) / 2
+        for axis, each in enumerate(self.bases):
+            if isinstance(each, FourierBasis) and each.width:
+                lengths[axis] = each.width * each.extent(1)[0]
+        counts = lengths * np.sqrt(height / self.particle.kinetic_scale) / 2
+        return _Filled(height, axes, np.array([along.min(axis=0), along.max(axis=0)]), counts)
 
     def sizes(self, growth: float) -> list[int]:
         """Return the functions on each coordinate: ``growth`` times what the states just need."""
         sizes = []
-        for each, filled in zip(self.bases, self._filled[-1], strict=True):
+        for each, filled in zip(self.bases, self._filled.counts, strict=True):
             waves = isinstance(each, FourierBasis)  # they fill a rectangle, and not an ellipse
             size = int((filled * (1.6 if waves else 1.1) + _MARGINS[len(self.bases)]) * growth)
             sizes.append(each.size or size | waves)  # an odd number of waves pairs them all
@@ -109,16 +118,15 @@ class Problem:
 
     def space(self, growth: float = 1.0) -> FlowedBasis:
         """Return a basis that shares its spare functions between reach and resolution."""
-        _, region, outline, counts = self._filled
+        _, axes, corners, counts = self._filled
         indices = self.indices(sizes := self.sizes(growth))
-        middle, frame = outline.flow.origin, outline.flow.frame
         stretch = np.maximum(sizes / np.maximum(counts, 0.5), 1) ** 0.4
-        cloud = middle + (region.points - middle) @ (frame.T * stretch @ np.linalg.inv(frame).T)
-        return FlowedBasis.covering(cloud, self.bases, self.flow, indices)
+        corners = corners.mean(axis=0) + (corners - corners.mean(axis=0)) * stretch
+        return FlowedBasis.covering(corners @ axes, self.bases, self.flow, indices, axes)
 
     def flowed(self, start: FlowedBasis) -> FlowedBasis:
         """Fit the flow to a whole basis. It minimises the trace of H, so needs no eigenvectors."""
-        particle, landscape, height = self.particle, self.particle.landscape, self._filled[0]
+        particle, landscape, height = self.particle, self.particle.landscape, self._filled.height
         if landscape.rim < 100 * height:  # the trace would fall for ever as the basis spread out
             return start
         rules = gauss_rules(start, 1.2, 24 // start.dim)

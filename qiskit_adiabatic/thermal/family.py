@@ -41,6 +41,12 @@ def product_indices(sizes: Sequence[int], pruned: Sequence[bool] | bool = False)
     return indices[np.argsort((indices / sizes).sum(axis=1), kind="stable")]
 
 
+def free_axes(cloud: np.ndarray, bases: Sequence[Basis], flow: TanhFlow | None) -> np.ndarray:
+    """Return a cloud's principal axes if the family may turn, and otherwise the coordinates."""
+    placed = any(each.center is not None or each.width is not None for each in bases)
+    return principal_axes(cloud) if flow and flow.mix and not placed else np.eye(len(bases))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FlowedBasis:
     """The orthonormal functions Π φ(u(x)) √det ∇u of the paper's Eq. 26.
@@ -57,12 +63,18 @@ class FlowedBasis:
 
     @classmethod
     def covering(
-        cls, cloud: np.ndarray, bases: Sequence[Basis], flow: TanhFlow | None, indices: np.ndarray
+        cls,
+        cloud: np.ndarray,
+        bases: Sequence[Basis],
+        flow: TanhFlow | None,
+        indices: np.ndarray,
+        axes: np.ndarray | None = None,
     ) -> "FlowedBasis":
-        """Return a basis whose functions just reach the points ``cloud``, as a start for a fit."""
-        dim = len(bases)
-        placed = any(each.center is not None or each.width is not None for each in bases)
-        axes = principal_axes(cloud) if flow and flow.mix and not placed else np.eye(dim)
+        """Return a basis whose functions just reach the points ``cloud``, as a start for a fit.
+
+        Its coordinates lie along the rows of ``axes``, by default those of :func:`free_axes`.
+        """
+        dim, axes = len(bases), free_axes(cloud, bases, flow) if axes is None else axes
         along = cloud @ axes.T
         centre, half = (along.max(axis=0) + along.min(axis=0)) / 2, np.ptp(along, axis=0) / 2
         sizes = indices.max(axis=0) + 1
