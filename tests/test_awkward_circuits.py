@@ -7,6 +7,7 @@ from qiskit.circuit import Parameter
 from qiskit.circuit.library import efficient_su2
 from qiskit.quantum_info import (
     Operator,
+    PauliList,
     SparseObservable,
     SparsePauliOp,
     Statevector,
@@ -30,7 +31,7 @@ def test_a_leading_initialize_or_reset_prepares_its_state(state):
     circuit.initialize(state, [2, 0])
     circuit.cx(1, 0)
     labels = ["ZIZ", "XXY", "IZY", "XIZ"]
-    qnn = AdjointQNN(circuit=circuit, observables=labels, weight_params=[ANGLE])
+    qnn = AdjointQNN(circuit=circuit, observables=PauliList(labels), weight_params=[ANGLE])
     final = Statevector(circuit.assign_parameters([0.7]))
     expected = [final.expectation_value(SparsePauliOp(label)) for label in labels]
     np.testing.assert_allclose(qnn.forward(None, [0.7])[0], expected, atol=1e-12)
@@ -73,6 +74,13 @@ def test_an_axis_in_extreme_units_is_exact_or_refused(unit):
         _ = circuit.data[0].operation.definition
     with pytest.raises(TranspilerError):
         transpile(circuit, basis_gates=["rz", "sx", "cx"])
+
+
+@pytest.mark.parametrize("last", ["ZZIIIYI", "IIIIIIZ"])
+def test_the_matrix_of_a_wide_sum_whose_terms_commute_or_not(last):
+    axis = SparsePauliOp(["XXIIIYX", "IIZIIII", "IIIIIII", last], [1, 0.5, 0.3, -2])
+    actual = HamiltonianRotationGate(axis, 0.7).to_matrix()
+    np.testing.assert_allclose(actual, expm(-0.35j * axis.to_matrix()), atol=1e-12)
 
 
 def test_a_changed_operator_is_read_anew():

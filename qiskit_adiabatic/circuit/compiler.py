@@ -155,6 +155,25 @@ class _Compiler:
             self.rotations.append((code, column))
             self.scales.append(scale if axis.phase in (0, 3) else -scale)
 
+    def measured(
+        self, observables: Sequence[Hermitian], used: Sequence[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the terms in the final frame, as rows (x, z, output), and their weights."""
+        sums = [observable.paulis for observable in observables]
+        x, z = np.vstack([s.paulis.x for s in sums]), np.vstack([s.paulis.z for s in sums])
+        outputs = np.repeat(np.arange(len(sums)), [len(s) for s in sums])
+        flips, signs = np.zeros((2, len(x)), np.int64)
+        phases = 3 * (x & z).sum(axis=1)  # What follows is ``pauli``, for all terms at once.
+        for bits, frame in (z, self.z), (x, self.x):
+            for present, factor in zip(bits.T[used], frame, strict=True):
+                phases += present * (factor.phase + 2 * np.bitwise_count(flips & factor.z))
+                flips ^= present * factor.x
+                signs ^= present * factor.z
+        weights = np.concatenate([s.coeffs.real for s in sums]) * np.where(phases % 4 < 2, 1, -1)
+        # An idle qubit stays in |0>, where Z is 1, and X and Y average to 0.
+        kept = x.sum(axis=1) == x[:, used].sum(axis=1)
+        return np.column_stack([flips, signs, outputs])[kept], weights[kept]
+
 
 def compile_program(
     circuit: QuantumCircuit,
@@ -169,15 +188,7 @@ def compile_program(
     compiler.add(read(circuit, [place.get(qubit, -1) for qubit in range(circuit.num_qubits)]))
     compiler.end_runs(range(num_qubits))
     compiler.write_diagonal()
-    terms, weights = [], []
-    for output, observable in enumerate(observables):
-        for label, qubits, weight in observable.paulis.to_sparse_list():
-            letters = dict(zip(qubits, label, strict=True))
-            if any(letters.pop(qubit) != "Z" for qubit in qubits if qubit not in place):
-                continue  # An idle qubit stays in |0>, where Z is 1, and X and Y average to 0.
-            term = compiler.pauli("".join(letters.values()), [place[qubit] for qubit in letters])
-            terms.append((term.x, term.z, output))
-            weights.append(weight.real if term.phase < 2 else -weight.real)
+    terms, weights = compiler.measured(observables, used)
     rotations = np.array(compiler.rotations, np.int64).reshape(-1, 2)
     rotations[:, 1] += len(columns.nonlinear)  # Those were numbered -1, -2, ... and come first.
     return Program(
@@ -186,8 +197,8 @@ def compile_program(
         np.array(compiler.scales, float),
         np.array(compiler.members, np.int64).reshape(-1, 2),
         np.concatenate(compiler.matrices),
-        np.array(terms, np.int64).reshape(-1, 3),
-        np.array(weights, float),
+        terms,
+        weights,
         size=2 ** (num_qubits + shift - 3),
         samples=2**shift,
     )

@@ -14,6 +14,8 @@ from qiskit.circuit import (
     QuantumCircuit,
 )
 from qiskit.circuit.library import UnitaryGate
+from qiskit.quantum_info import SparsePauliOp
+from scipy import sparse
 
 from .. import _checks
 from ..algebra import Hermitian, OperatorLike, as_hermitian, rotation_unitary
@@ -98,6 +100,11 @@ class HamiltonianRotationGate(_DefinedByAngle):
         size = 2**self.num_qubits
         if size > MAX_DENSE_DIM:  # On this error, Qiskit's simulators turn to the definition.
             raise CircuitError(f"A matrix on {self.num_qubits} qubits is above the size limit.")
+        if self._axis.is_pauli_sum and size > 64:
+            steps = factorise(self._axis)
+            turns = [step for step in steps if isinstance(step, PauliStep)]
+            if len(turns) == len(steps) <= 10 * self.num_qubits:  # Cheaper than diagonalising.
+                return np.asarray(_product(turns, float(self.params[0]), self.num_qubits), dtype)
         matrix = np.eye(size, dtype=complex)
         dim = self._axis.dim
         matrix[:dim, :dim] = rotation_unitary(self._axis, float(self.params[0]))
@@ -147,6 +154,16 @@ class HamiltonianRotationGate(_DefinedByAngle):
 class _ControlledRotation(_DefinedByAngle, ControlledGate):
     def _circuit(self, theta: Angle) -> QuantumCircuit:
         return _rotation_circuit(self.base_gate.axis, theta, self.num_ctrl_qubits)
+
+
+def _product(steps: list[PauliStep], theta: float, num_qubits: int) -> np.ndarray:
+    """Return the matrix of these rotations, by sparse products."""
+    matrix = sparse.eye_array(2**num_qubits, dtype=complex, format="csr")
+    for label, qubits, weight in steps:
+        half = weight * theta / 2
+        terms = [("", [], np.cos(half)), (label, qubits, -1j * np.sin(half))]
+        matrix = SparsePauliOp.from_sparse_list(terms, num_qubits).to_matrix(sparse=True) @ matrix
+    return matrix.toarray()
 
 
 def _rotation_circuit(axis: Hermitian, theta: Angle, controls: int) -> QuantumCircuit:

@@ -32,8 +32,11 @@ def _default_pass_manager(primitive: Primitive) -> PassManager:
     if backend is None:
         basis = ["rx", "ry", "rz", "rzz", "h", "sx", "x", "cx"]
         return generate_preset_pass_manager(1, basis_gates=basis, seed_transpiler=0)
-    # Aer builds its target anew on each reading, and Qiskit would read it over a hundred times.
-    return generate_preset_pass_manager(1, backend, target=backend.target, seed_transpiler=0)
+    # Given the backend, Qiskit reads its target over a hundred times, and Aer builds it each time.
+    plugin = getattr(backend, "get_translation_stage_plugin", lambda: None)()
+    return generate_preset_pass_manager(
+        1, target=backend.target, translation_method=plugin, seed_transpiler=0
+    )
 
 
 class PrimitiveRunner:

@@ -134,8 +134,6 @@ class RotationModel(BaseEstimator):
             options: Passed to :func:`~qiskit_adiabatic.evolve`, for example ``jump_operators``.
         """
         features = self._features(X)
-        if pointer_width is not None and measurement_duration is None:
-            measurement_duration = 100 / _checks.positive(pointer_width, "pointer_width")
         run = evolve(self._track(features), timing or ConstantSpeed(g=20), **options)
         dim, rng, columns = self._shape.dim, np.random.default_rng(seed), []
         for paulis in self._ansatz.observables:
@@ -143,9 +141,9 @@ class RotationModel(BaseEstimator):
             if pointer_width is None:
                 columns.append(run.expectation(observable))
             else:
-                reading = protective_measurement(
-                    run, observable, duration=measurement_duration, pointer_width=pointer_width
-                )
+                width = _checks.positive(pointer_width, "pointer_width")
+                duration = 100 / width if measurement_duration is None else measurement_duration
+                reading = protective_measurement(run, observable, duration, width)
                 columns.append(reading.sample(1, seed=rng)[:, 0])
         outputs, ideal = np.column_stack(columns), self._outputs(features, None)
         predictions = self._decode(outputs)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.quantum_info import PauliList
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
 from .. import _checks
@@ -46,7 +47,8 @@ class AdjointQNN(NeuralNetwork):
             raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
         if observables is None:
             observables = "Z" * circuit.num_qubits
-        listed = observables if isinstance(observables, list | tuple) else [observables]
+        several = isinstance(observables, list | tuple | PauliList)
+        listed: Any = observables if several else [observables]
         if not listed:
             raise ValueError("observables must not be empty.")
         operators = [as_hermitian(observable, "observables") for observable in listed]
