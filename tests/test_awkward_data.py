@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import datasets
+from sklearn.metrics import balanced_accuracy_score
 
 from qiskit_adiabatic import AdiabaticClassifier, AdiabaticRegressor
 
@@ -26,6 +27,19 @@ def test_repeats_of_discrete_rows_count_as_evidence():
     bits = np.random.default_rng(0).integers(0, 2, (600, 5))
     parity = bits[:, :3].sum(axis=1) % 2
     assert AdiabaticClassifier(random_state=0).fit(bits, parity).score(bits, parity) == 1
+
+
+@pytest.mark.parametrize("kind", ["one wild cell", "rare and distant class"])
+def test_outliers_neither_flatten_a_column_nor_hide_a_class(kind):
+    features = np.random.default_rng(0).normal(size=(2000, 4))
+    y = features[:, 0] + features[:, 1] > 0
+    if kind == "one wild cell":
+        features[0, 0] = 1e6
+    else:
+        y = np.arange(2000) < 14
+        features[y, 0] += 1000
+    model = AdiabaticClassifier(random_state=0).fit(features[::2], y[::2])
+    assert balanced_accuracy_score(y[1::2], model.predict(features[1::2])) > 0.97
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.transpiler import PassManager
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -98,6 +99,8 @@ class RotationEstimator(RotationModel):
             raise ValueError("warm_start needs the same encoding, layers, qubits and targets.")
         self._shape, ansatz = shape, get_ansatz(shape)
         runner = self._runner(ansatz)
+        if is_classifier(self) and self.encoding == "affine":
+            X = _without_outliers(X, y[:, 0])
         if not warm:
             self._centre, self._gain = _standardiser(X, counts, self.encoding == "affine")
         design = np.column_stack([(X - self._centre) * self._gain, np.ones(len(X))])
@@ -212,6 +215,18 @@ def _sample_weights(given: ArrayLike | None, size: int) -> np.ndarray:
     if weights.min() < 0 or weights.max() == 0:
         raise ValueError("sample_weight must not be negative, and must not be all zero.")
     return weights
+
+
+def _without_outliers(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Pull in values so far out that standardising would flatten the rest of their column.
+
+    The middle 98% of every class stays as it is, so a rare and distant class is still learned.
+    """
+    classes = (X[labels == label] for label in np.unique(labels))
+    ends = np.array([np.quantile(rows, [0.01, 0.99], axis=0, method="nearest") for rows in classes])
+    low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    return X.clip(low - reach, high + reach)
 
 
 def _standardiser(X: np.ndarray, counts: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
