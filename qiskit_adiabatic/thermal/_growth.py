@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -91,10 +92,9 @@ class _Trial:
         """
         few = np.unique(np.geomspace(1, self.count, 4).round().astype(int) - 1)
         particle, levels, vectors = self.problem.particle, self.levels, self.vectors[:, few]
-        (first, outside), (second, _) = (
-            potential_action(particle, self.space, rules, vectors, levels[-1])
-            for rules in (self.rules, self._rules(check=True))
-        )
+        action = partial(potential_action, particle, self.space, vectors=vectors, cap=levels[-1])
+        first, outside = action(self.rules)
+        second = first if self.rules[0].proven else action(self._rules(check=True))[0]
         errors = abs(first - second) - self.noise, outside / levels[len(levels) // 2]
         misfit, ripples = (max((each / levels[few]).max(), 0) for each in errors)
         return misfit, ripples

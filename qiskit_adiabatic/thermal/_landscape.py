@@ -24,7 +24,9 @@ def mesh(axes: Sequence[np.ndarray]) -> np.ndarray:
 
 def principal_axes(cloud: np.ndarray) -> np.ndarray:
     """Return a cloud's principal axes as rows. Slight correlations do not turn them."""
-    spread = np.atleast_2d(np.cov(cloud.T, bias=True))
+    if cloud.shape[1] == 1:
+        return np.eye(1)
+    spread = np.cov(cloud.T, bias=True)
     spread[spread**2 < 1e-3 * np.outer(spread.diagonal(), spread.diagonal())] = 0
     axes = np.linalg.eigh(spread)[1].T
     axes = axes[np.argsort(abs(axes).argmax(axis=1), kind="stable")]

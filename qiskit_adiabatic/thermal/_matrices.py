@@ -21,11 +21,12 @@ _TAIL, _ENDS = _FIT[:, -4:], _FIT @ legendre.legvander([-1, 1], 47).T
 
 
 class Rule(NamedTuple):
-    """Nodes in u, and φ and φ' at them times the root of the weights."""
+    """Nodes in u, φ and φ' at them times the root of the weights, and if it is known to suffice."""
 
     nodes: np.ndarray
     values: np.ndarray
     slopes: np.ndarray
+    proven: bool = False
 
 
 def _rule(kind: type[Basis], size: int, nodes: np.ndarray, weights: np.ndarray) -> Rule:
@@ -58,12 +59,16 @@ def even_rules(space: FlowedBasis, points: int) -> list[Rule]:
     return rules
 
 
+def _num_panels(reach: float, wave_number: float) -> int:
+    return 2 * math.ceil(reach * wave_number / 44)
+
+
 def panels(function: Field, reach: float, wave_number: float) -> tuple[np.ndarray, np.ndarray]:
     """Return nodes and weights on ±reach for a function times two waves, kinks and steps included.
 
     Gauss-Legendre panels short enough for the waves are split until they resolve the function.
     """
-    count = 2 * math.ceil(reach * wave_number / 44)
+    count = _num_panels(reach, wave_number)
     half = reach / count
     middles, nodes, weights = half * (2 * np.arange(count) + 1) - reach, [], []
     for depth in range(14):
@@ -93,7 +98,9 @@ def fitted_rules(space: FlowedBasis, field: Field, excess: float = 1.4) -> list[
         return field(flow.to_x(flow.unwarp(0, u.ravel()).reshape(*u.shape, 1)))
 
     _, reach, wave_number = kind.extent(size)
-    return [_rule(kind, size, *panels(along_u, reach, wave_number * (excess / 1.4)))]
+    nodes, weights = panels(along_u, reach, wave_number := wave_number * (excess / 1.4))
+    unsplit = len(nodes) == len(_NODES) * _num_panels(reach, wave_number)
+    return [_rule(kind, size, nodes, weights)._replace(proven=unsplit)]
 
 
 def unwarped(space: FlowedBasis, rules: Sequence[Rule]) -> list[np.ndarray]:

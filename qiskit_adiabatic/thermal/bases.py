@@ -69,11 +69,8 @@ class HermiteBasis(Basis):
                 values[n] = current
             values[start : start + 64] *= np.exp(exponent) * (exponent > -600)
             scale = abs(current) + abs(previous)
-            previous, current, exponent = (
-                previous / scale,
-                current / scale,
-                exponent + np.log(scale),
-            )
+            previous, current = previous / scale, current / scale
+            exponent = exponent + np.log(scale)
         return values[:-1], u * values[:-1] - 2 * roots[1:, None] * values[1:]
 
     @staticmethod
