@@ -134,9 +134,7 @@ class Ansatz:
         angles = []
         for slot, (*slopes, offset) in zip(self.slots, table.T, strict=True):
             terms = [w * x for w, x in zip(slopes, inputs, strict=True) if w is not None]
-            angles.append(
-                sum(terms, offset) if slot.feature is None else inputs[slot.feature]
-            )
+            angles.append(sum(terms, offset) if slot.feature is None else inputs[slot.feature])
         return self.circuit(angles), inputs, weights
 
     @cached_property
