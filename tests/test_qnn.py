@@ -1,5 +1,8 @@
 import io
+import os
 import pickle
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -25,6 +28,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.optimizers import L_BFGS_B
 
 from qiskit_adiabatic import AdjointQNN, HamiltonianRotationGate, reuploading_circuit
+from qiskit_adiabatic._kernels.lanes import NATIVE
 
 seeds = st.integers(0, 10**6)
 
@@ -219,3 +223,25 @@ def test_bad_input_names_its_cause():
         AdjointQNN(circuit=library.real_amplitudes(40))
     with pytest.raises(ValueError, match="one size"):
         reuploading_circuit(1, encoding_axes=["XX"])
+
+
+def test_a_network_sent_to_a_machine_with_the_other_vector_width(tmp_path):
+    """Numba keeps the features that it started with, so only the width of the lanes changes."""
+    networks = [
+        AdjointQNN(circuit=circuit, input_params=circuit.parameters, input_gradients=True)
+        for circuit in (mixed_circuit(3, 0), mixed_circuit(10, 0))
+    ]
+    x = np.random.default_rng(0).uniform(0.1, 0.9, (11, 3))
+    jobs = [(qnn, x, qnn.forward_backward(x, None)[:2]) for qnn in networks]
+    script = f"""
+import pickle, sys, numba, numpy
+numba.njit(lambda: 0)()
+numba.config.CPU_FEATURES = {"" if NATIVE == 8 else "+avx512f"!r}
+for qnn, x, expected in pickle.load(sys.stdin.buffer):
+    assert sys.modules["qiskit_adiabatic._kernels.lanes"].NATIVE != {NATIVE}
+    for got, wanted in zip(qnn.forward_backward(x, None), expected):
+        numpy.testing.assert_allclose(got, wanted, rtol=0, atol=1e-12)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", script]
+    subprocess.run(command, input=pickle.dumps(jobs), env=environment, check=True)

@@ -1,8 +1,8 @@
 """Run a compiled circuit forwards, and backwards for gradients by the adjoint method.
 
 A block of the batch is one array of amplitudes: rows ``2i`` and ``2i + 1`` hold the real and
-imaginary parts of the eight entries ``8i .. 8i + 7``. The lanes are eight samples when the circuit
-is narrow, and the lowest three qubits of one sample otherwise. All masks are bits of that flat
+imaginary parts of the i-th four entries, or eight with AVX-512. The lanes are samples when the
+circuit is narrow, and the lowest qubits of one sample otherwise. All masks are bits of that flat
 index, so the code is the same for both. The adjoint state λ = Oψ follows ψ in the same array.
 
 There are three operations:
@@ -12,6 +12,9 @@ There are three operations:
 - ``COMMUTING``: a run of rotations about commuting strings Z^z X^x that share x, fused into one
   angle for each entry. With x = 0 it is a run of diagonal gates.
 - ``DENSE``: a fixed matrix.
+
+The first two visit only their *reach*: the rows that the flips so far can have filled. Beyond it ψ
+is zero, so λ adds nothing to a slope there.
 """
 
 from typing import NamedTuple
@@ -19,51 +22,64 @@ from typing import NamedTuple
 import numpy as np
 
 from . import bare_kernel, inline
-from .lanes import WIDTH, Lanes, first_aligned, gather, load, parity, sincos, splat, store, swap
+from .lanes import NATIVE, Lanes, first_aligned, parity, sincos, sources, store, swap, with_lane
 
 PAIR, COMMUTING, DENSE = range(3)
 Complex = tuple[Lanes, Lanes]
-_SIGNS = np.array(
-    [[(-1.0) ** (row & (lane | 8)).bit_count() for lane in range(8)] for row in range(16)]
-)
-_STARTS = np.array([np.eye(WIDTH)[0], np.ones(WIDTH)])  # the first row of one |0>, and of eight
+splat, load = sources(NATIVE)
+_LANE = NATIVE - 1
+LANE_BITS = _LANE.bit_length()
+_SIGNS = (-1.0) ** np.bitwise_count(np.c_[: 2 * NATIVE] & np.r_[NATIVE : 2 * NATIVE])
+_STARTS = np.array([np.eye(NATIVE)[0], np.ones(NATIVE)])  # the first row of one |0>, and of many
+_SHORT_RUN = 6  # rotations whose phases are multiplied faster than the sine of their sum is taken
 
 
 class Program(NamedTuple):
     """A circuit and its observables, as tables."""
 
-    operations: np.ndarray  # kind, first row, end row; x, p, q, or x, odd, all z, or start, size
-    rotations: np.ndarray  # axis (0, 1, 2 for P, R, Q) or Z mask; the column that holds the angle
-    scales: np.ndarray  # what each rotation multiplies its column by
+    operations: np.ndarray  # kind, first row, end row; x, p, q or x, odd, z or start, size; reach
+    rotations: np.ndarray  # axis (0, 1, 2 for P, R, Q) or Z mask; its angle's column, and number
+    columns: np.ndarray  # of the distinct angles, ascending
+    scales: np.ndarray  # what each of those multiplies its column by
     members: np.ndarray  # for DENSE, x and z of each X string on its qubits, then of each Z
     matrices: np.ndarray  # for DENSE, the entries of U - 1
     terms: np.ndarray  # of the observables: x, z, output; the term is Z^z X^x, times i if odd
     weights: np.ndarray  # the terms' coefficients
     size: int  # pairs of rows in a state
-    samples: int  # per block: 8 or 1
+    samples: int  # per block: one, or one in each lane
 
 
 @inline
 def _sign(mask: int, i: int) -> Lanes:
     """The eigenvalues of Z^mask on the entries of row pair i."""
-    return load(_SIGNS, (mask & 7) + 8 * parity(i & (mask >> 3)))
+    return load(_SIGNS, (mask & _LANE) + NATIVE * parity(i & (mask >> LANE_BITS)))
 
 
 @inline
 def _get(state: np.ndarray, i: int, x: int) -> Complex:
     """The entries ``f ^ x``, for ``f`` in row pair i."""
-    row = 2 * (i ^ (x >> 3))
-    if x & 7:
+    row = 2 * (i ^ (x >> LANE_BITS))
+    if x & _LANE:
         return swap(load(state, row), x), swap(load(state, row + 1), x)
     return load(state, row), load(state, row + 1)
 
 
 @inline
 def _put(state: np.ndarray, i: int, x: int, re: Lanes, im: Lanes) -> None:
-    if x & 7:
+    if x & _LANE:
         re, im = swap(re, x), swap(im, x)
-    store(state, 2 * (i ^ (x >> 3)), re)
-    store(state, 2 * (i ^ (x >> 3)) + 1, im)
+    store(state, 2 * (i ^ (x >> LANE_BITS)), re)
+    store(state, 2 * (i ^ (x >> LANE_BITS)) + 1, im)
+
+
+@inline
+def _gather(table: np.ndarray, row: int, column: int, count: int) -> Lanes:
+    """A block's entries down a column. The table's last row stands in for those past it."""
+    result = splat(0)
+    for lane in range(NATIVE):
+        entry = table[min(row + (lane & (count - 1)), len(table) - 1), column]
+        result = with_lane(result, lane, entry)
+    return result
 
 
 @inline
@@ -97,32 +113,27 @@ def _dot(a: Complex, b: Complex) -> Lanes:
 
 
 @inline
-def _pairs(x: int, size: int, parts: int) -> tuple[int, int]:
+def _pairs(x: int, reach: int, parts: int) -> tuple[int, int]:
     """The bit to skip to visit each pair of rows once, and the visits per share.
 
     If x is all lanes there is no such bit: rows pair with themselves, and sums come out doubled.
     """
-    skip = (x >> 3) & -(x >> 3)
-    return skip, size >> (parts + (skip > 0))
+    skip = x >> LANE_BITS
+    while skip & (skip - 1):  # The highest bit leaves the longest stretches of memory whole.
+        skip &= skip - 1
+    return skip, max(reach, 2 << parts) >> (parts + (skip > 0))
 
 
 @inline
-def _pair(
-    program: Program, k: int, back: bool, part: int, parts: int, work: tuple, known: int
-) -> None:
-    """Angles in the columns from ``known`` on are the same as in the last block."""
-    state, memo, values, slopes, _ = work
-    ops, rotations, scales, size = program[0], program[1], program[2], program.size
+def _pair(program: Program, k: int, back: bool, part: int, parts: int, work: tuple) -> None:
+    state, memo, _, slopes, _ = work
+    ops, rotations, scales, size = program[0], program[1], program.scales, program.size
     first, end, x, p, q = ops[k, 1], ops[k, 2], ops[k, 3], ops[k, 4], ops[k, 5]
-    saved = len(scales) + 2 * k  # memo holds each rotation's cosine and sine, then quaternions
+    saved = len(scales) + 2 * k  # memo holds each half angle's cosine and sine, then quaternions
     if not back:
-        for r in range(first, end):
-            if rotations[r, 1] < known:
-                sine, cosine = sincos(0.5 * scales[r] * load(values, rotations[r, 1]))
-                _put(memo, r, 0, cosine, sine)
         q0, q1, q2, q3 = splat(1), splat(0), splat(0), splat(0)
         for r in range(first, end):
-            axis, turn = rotations[r, 0], _get(memo, r, 0)
+            axis, turn = rotations[r, 0], _get(memo, rotations[r, 2], 0)
             if axis == 0:
                 (q0, q1), (q2, q3) = _times(turn, q0, q1), _times(turn, q2, q3)
             elif axis == 1:
@@ -134,7 +145,7 @@ def _pair(
     (q0, q1), (q2, q3) = _get(memo, saved, 0), _get(memo, saved + 1, 0)
     if not back:
         q1, q2, q3 = 0 - q1, 0 - q2, 0 - q3
-    skip, count = _pairs(x, size, parts)
+    skip, count = _pairs(x, ops[k, 6], parts)
     about_p = about_r = about_q = splat(0)
     for t in range(part * count, (part + 1) * count):
         i = t + (t & -skip)
@@ -149,7 +160,7 @@ def _pair(
             about_r += sp * sq * (_dot(d, a) - _dot(c, b))
             about_q += sq * (_cross(c, a) - _cross(d, b))
     for r in range(end - 1, first - 1 if back else end, -1):
-        axis, (cosine, sine) = rotations[r, 0], _get(memo, r, 0)
+        axis, (cosine, sine) = rotations[r, 0], _get(memo, rotations[r, 2], 0)
         turn = 1 - 2 * sine * sine, -2 * sine * cosine
         if axis == 0:
             slope, (about_r, about_q) = about_p, _times(turn, about_r, about_q)
@@ -157,24 +168,30 @@ def _pair(
             slope, (about_q, about_p) = about_r, _times(turn, about_q, about_p)
         else:
             slope, (about_p, about_r) = about_q, _times(turn, about_p, about_r)
-        _add(slopes, rotations[r, 1], scales[r] * (1.0 if skip else 0.5) * slope)
+        _add(slopes, rotations[r, 1], scales[rotations[r, 2]] * (1.0 if skip else 0.5) * slope)
 
 
 @inline
 def _commuting(program: Program, k: int, back: bool, part: int, parts: int, work: tuple) -> None:
-    state, _, values, slopes, _ = work
-    ops, rotations, scales, size = program[0], program[1], program[2], program.size
-    first, end, x, odd, signs = ops[k, 1], ops[k, 2], ops[k, 3], ops[k, 4], ops[k, 5] >> 3
-    skip, count = _pairs(x, size, parts)
+    state, memo, values, slopes, _ = work
+    ops, rotations, scales, size = program[0], program[1], program.scales, program.size
+    first, end, x, odd, signs = ops[k, 1], ops[k, 2], ops[k, 3], ops[k, 4], ops[k, 5] >> LANE_BITS
+    skip, count = _pairs(x, ops[k, 6], parts)
     start, free = part * count + (part * count & -skip), count - 1 + (count - 1 & -skip)
     # The bits that change the angle run in the outer loop; (n - bits) & bits counts in just those.
     slow, fast, outer, zero = free & signs, free & ~signs, 0, splat(0)
     while True:
-        angle, slope, inner = zero, zero, 0
+        angle, slope, inner, cosine, sine = zero, zero, 0, splat(1), zero
         for r in range(first, end):
             sign = _sign(rotations[r, 0], start + outer)
-            angle += scales[r] * sign * load(values, rotations[r, 1])
-        sine, cosine = sincos((0.5 if back else -0.5) * angle)
+            if end - first > _SHORT_RUN:
+                angle += scales[rotations[r, 2]] * sign * load(values, rotations[r, 1])
+            else:
+                re, im = _get(memo, rotations[r, 2], 0)
+                cosine, sine = _times((re, sign * im), cosine, sine)
+        if end - first > _SHORT_RUN:
+            sine, cosine = sincos(0.5 * angle)
+        sine *= 1.0 if back else -1.0
         u = (cosine, zero, sine, zero) if odd else (cosine, zero, zero, sine)
         while True:
             i = start + outer + inner
@@ -197,7 +214,8 @@ def _commuting(program: Program, k: int, back: bool, part: int, parts: int, work
                 break
         slope *= 0.5 if x and not skip else 1.0
         for r in range(first, end if back else first):
-            _add(slopes, rotations[r, 1], scales[r] * _sign(rotations[r, 0], start + outer) * slope)
+            sign = _sign(rotations[r, 0], start + outer)
+            _add(slopes, rotations[r, 1], scales[rotations[r, 2]] * sign * slope)
         outer = (outer - slow) & slow
         if not outer:
             break
@@ -215,7 +233,7 @@ def _dense(program: Program, k: int, back: bool, work: tuple) -> None:
         for r in range(first + dim, end):
             z = members[r, 1]
             chosen *= 0.5 + 0.5 * _sign(z, i)
-            wanted &= z & 7 != 0 or parity(i & (z >> 3)) == 0
+            wanted &= z & _LANE != 0 or parity(i & (z >> LANE_BITS)) == 0
         if not wanted:
             continue
         for m in range(dim):
@@ -277,18 +295,22 @@ def execute(
     width = offset + cotangents.shape[1]
     hidden = width - out.shape[1]
     memory, scratch = memory[first_aligned(memory) :], scratch[first_aligned(scratch) :]
-    state, memo = memory, memory[(2 if hidden else 4) * size * WIDTH :]
-    values, slopes = scratch, scratch[width * WIDTH :]
-    work = state, memo, values, slopes, scratch[2 * width * WIDTH :]
+    state, memo = memory, memory[(2 if hidden else 4) * size * NATIVE :]
+    values, slopes = scratch, scratch[width * NATIVE :]
+    work = state, memo, values, slopes, scratch[2 * width * NATIVE :]
     for column in range(len(shared) + 1):
         store(values, inputs + column, splat(shared[column] if column < len(shared) else 1.0))
     for block in range(first_block, end_block):
+        row = block * program.samples
         for column in range(inputs):
-            store(values, column, gather(varying, block * program.samples, column, program.samples))
+            store(values, column, _gather(varying, row, column, program.samples))
         for column in range(cotangents.shape[1]):
-            cotangent = gather(cotangents, block * program.samples, column, program.samples)
-            store(values, offset + column, cotangent)
-        known = offset if block == first_block else inputs
+            store(values, offset + column, _gather(cotangents, row, column, program.samples))
+        for a in range(len(program.scales) if first_step == first_part == 0 else 0):
+            if program.columns[a] >= inputs and block > first_block:
+                break  # Shared angles are as in the last block.
+            sine, cosine = sincos(0.5 * program.scales[a] * load(values, program.columns[a]))
+            _put(memo, a, 0, cosine, sine)
         for part in range(first_part, end_part):
             for column in range(hidden, width):
                 store(slopes, column, splat(0))
@@ -303,7 +325,7 @@ def execute(
                 elif step == count + 1:
                     _measure(program, offset, hidden == 0, part, parts, work)
                 elif program.operations[k, 0] == PAIR:
-                    _pair(program, k, back, part, parts, work, known)
+                    _pair(program, k, back, part, parts, work)
                 elif program.operations[k, 0] == COMMUTING:
                     _commuting(program, k, back, part, parts, work)
                 elif part == 0:  # Its lanes straddle the shares, so one thread does it all.
@@ -312,5 +334,5 @@ def execute(
                 if program.samples > 1:
                     _add(out[part, column - hidden], block, load(slopes, column))
                 else:
-                    for lane in range(WIDTH):
-                        out[part, column - hidden, block] += slopes[column * WIDTH + lane]
+                    for lane in range(NATIVE):
+                        out[part, column - hidden, block] += slopes[column * NATIVE + lane]

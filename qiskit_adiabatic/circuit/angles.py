@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
@@ -64,6 +63,3 @@ class Columns:
             for (row, column), slope in zip(places, inner(*inputs.T, *weights), strict=True):
                 result[:, column] += slopes[:, row] * slope
         return result
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"index": self.index, "nonlinear": self.nonlinear}  # Generated code is made anew.

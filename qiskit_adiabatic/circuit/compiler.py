@@ -7,6 +7,7 @@ gates become one operation; so do runs of diagonal gates, and of strings that fl
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import chain
 from operator import or_
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import Operator
 from qiskit.synthesis import OneQubitEulerDecomposer
 
-from .._kernels.adjoint import COMMUTING, DENSE, PAIR, Program
+from .._kernels.adjoint import COMMUTING, DENSE, LANE_BITS, PAIR, Program
 from ..algebra import Hermitian
 from .angles import Columns
 from .axis import BasisStep, factorise
@@ -48,8 +49,8 @@ class _Compiler:
         self.diagonal: list[_Turn] = []  # not yet written; they come before all those runs
         self.previous: tuple[int, list[_Turn]] = -1, []  # the last wide flip, and its place
         self.operations: list[tuple[int, ...]] = []
-        self.rotations: list[tuple[int, int]] = []
-        self.scales: list[float] = []
+        self.rotations: list[tuple[int, int, float]] = []  # axis, column, scale
+        self.flipped = 0  # the bits that the operations so far may flip
         self.members: list[tuple[int, int]] = []
         self.matrices = [np.empty(0, complex)]
 
@@ -106,7 +107,7 @@ class _Compiler:
         key = axis.x, axis.phase % 2
         if count == len(self.operations) - 1 and key == (earlier[0][0].x, earlier[0][0].phase % 2):
             first, turns = self.operations[-2][1], earlier + turns
-            del self.operations[-2:], self.rotations[first:], self.scales[first:]
+            del self.operations[-2:], self.rotations[first:]
             self.write_commuting(turns)
         self.previous = len(self.operations), turns
 
@@ -123,7 +124,8 @@ class _Compiler:
         first, start = len(self.members), sum(map(len, self.matrices))
         self.members += [(p.x, p.z) for p in flips + [self.z[qubit] for qubit in qubits]]
         self.matrices.append((signs[:, None] * matrix * signs - np.eye(len(flips))).ravel())
-        self.operations.append((DENSE, first, len(self.members), start, len(flips), 0))
+        self.flipped = reduce(or_, (flip.x for flip in flips), self.flipped)
+        self.operations.append((DENSE, first, len(self.members), start, len(flips), 0, 0))
 
     def end_runs(self, qubits: Iterable[int]) -> None:
         for qubit in qubits:
@@ -150,10 +152,11 @@ class _Compiler:
         self.write(COMMUTING, turns, masks, axis.x, axis.phase % 2, reduce(or_, masks))
 
     def write(self, kind: int, turns: list[_Turn], codes: list[int], *masks: int) -> None:
-        self.operations.append((kind, len(self.scales), len(self.scales) + len(turns), *masks))
+        self.flipped |= masks[0]
+        first, reach = len(self.rotations), 1 << (self.flipped >> LANE_BITS).bit_length()
+        self.operations.append((kind, first, first + len(turns), *masks, reach))
         for code, (axis, column, scale) in zip(codes, turns, strict=True):
-            self.rotations.append((code, column))
-            self.scales.append(scale if axis.phase in (0, 3) else -scale)
+            self.rotations.append((code, column, scale if axis.phase in (0, 3) else -scale))
 
     def measured(
         self, observables: Sequence[Hermitian], used: Sequence[int]
@@ -175,6 +178,15 @@ class _Compiler:
         return np.column_stack([flips, signs, outputs])[kept], weights[kept]
 
 
+def _by_first_link(circuit: QuantumCircuit, used: Sequence[int]) -> list[int]:
+    """Order qubits as their gates will be written, so that the state's reach grows slowly."""
+    links = [
+        item.qubits for item in circuit.data if len(item.qubits) > 1 and item.name != "barrier"
+    ]
+    ranks = {qubit: rank for rank, qubit in enumerate(dict.fromkeys(chain.from_iterable(links)))}
+    return sorted(used, key=lambda index: ranks.get(circuit.qubits[index], len(ranks)))
+
+
 def compile_program(
     circuit: QuantumCircuit,
     used: Sequence[int],
@@ -182,23 +194,28 @@ def compile_program(
     columns: Columns,
 ) -> Program:
     """Return the program for the qubits in use; ``columns`` learns of any non-linear angles."""
-    num_qubits, place = len(used), {qubit: index for index, qubit in enumerate(used)}
-    shift = 3 if num_qubits <= _MAX_BATCHED_QUBITS else 0
+    num_qubits, used = len(used), _by_first_link(circuit, used)
+    shift = LANE_BITS if num_qubits <= _MAX_BATCHED_QUBITS else 0
+    # Flips within the lanes cost more, and in a chain the last qubits are flipped least.
+    used = np.roll(used, LANE_BITS - shift).tolist()
+    place = {qubit: index for index, qubit in enumerate(used)}
     compiler = _Compiler(num_qubits, shift, columns)
     compiler.add(read(circuit, [place.get(qubit, -1) for qubit in range(circuit.num_qubits)]))
     compiler.end_runs(range(num_qubits))
     compiler.write_diagonal()
     terms, weights = compiler.measured(observables, used)
-    rotations = np.array(compiler.rotations, np.int64).reshape(-1, 2)
-    rotations[:, 1] += len(columns.nonlinear)  # Those were numbered -1, -2, ... and come first.
+    offset = len(columns.nonlinear)  # Those were numbered -1, -2, ... and come first.
+    angles = {angle: n for n, angle in enumerate(sorted({r[1:] for r in compiler.rotations}))}
+    rotations = [(r[0], r[1] + offset, angles[r[1:]]) for r in compiler.rotations]
     return Program(
-        np.array(compiler.operations, np.int64).reshape(-1, 6),
-        rotations,
-        np.array(compiler.scales, float),
+        np.array(compiler.operations, np.int64).reshape(-1, 7),
+        np.array(rotations, np.int64).reshape(-1, 3),
+        np.array([column + offset for column, _ in angles], np.int64),
+        np.array([scale for _, scale in angles], float),
         np.array(compiler.members, np.int64).reshape(-1, 2),
         np.concatenate(compiler.matrices),
         terms,
         weights,
-        size=2 ** (num_qubits + shift - 3),
+        size=2 ** (num_qubits + shift - LANE_BITS),
         samples=2**shift,
     )

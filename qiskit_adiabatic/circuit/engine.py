@@ -8,7 +8,7 @@ from qiskit.circuit import Parameter, QuantumCircuit
 
 from .. import _checks
 from .._kernels.adjoint import DENSE, Program, execute
-from .._kernels.lanes import WIDTH
+from .._kernels.lanes import NATIVE, WIDTH
 from .._kernels.threads import spread
 from ..algebra import OperatorLike, as_hermitian
 from .angles import Columns
@@ -16,7 +16,7 @@ from .compiler import compile_program
 from .decompose import from_zero
 
 MAX_QUBITS = 28
-_SHARED_SIZE = 2**14  # from this many row pairs (17 qubits), threads share one state
+_SHARED_SIZE = 2**17 // NATIVE  # from this many row pairs (17 qubits), threads share one state
 _PARTS = 4  # it has 2**4 shares: fixed, so that sums do not depend on the number of threads
 _SECONDS_PER_ROW = 2e-9
 _ONE = np.ones((1, 1))
@@ -37,6 +37,7 @@ class Engine:
         input_params: Sequence[Parameter],
         weight_params: Sequence[Parameter] = (),
     ) -> None:
+        self._arguments = circuit, observables, input_params, weight_params
         width, (circuit, used) = circuit.num_qubits, from_zero(circuit)
         remedy = "Exact simulation holds every amplitude; use fewer qubits."
         _checks.within_limit(len(used), MAX_QUBITS, "The number of qubits", remedy)
@@ -58,12 +59,21 @@ class Engine:
         self._columns = Columns(parameters)
         self._program = program = compile_program(circuit, used, operators, self._columns)
         dense = program.operations[program.operations[:, 0] == DENSE, 4]
-        self._local_rows = int(2 * dense.max(initial=2))
-        passes = 2 * len(program.operations) + len(program.terms) + dense.sum()
-        self._block_seconds = _SECONDS_PER_ROW * (program.size * passes + 8 * len(program.scales))
+        passes = 2 * len(program.operations) + len(program.terms) + int(dense.sum())
+        self._block_seconds = _SECONDS_PER_ROW * (
+            program.size * passes + 8 * len(program.rotations)
+        )
         self._by_output = [_only(program, output) for output in range(self.num_outputs)]
-        self._memo_rows = 2 * len(program.scales) + 4 * len(program.operations)
+        self._parts = _PARTS * (program.size >= _SHARED_SIZE)
+        # Sizes in floats, for one state and for two. The spare ones let the kernel align them.
+        memo = 2 * len(program.scales) + 4 * len(program.operations)
+        self._memory = [NATIVE * (rows * program.size + memo) + WIDTH for rows in (2, 4)]
+        self._scratch = 2 * NATIVE * int(dense.max(initial=2)) + WIDTH
         self._unused = np.zeros((1, self.num_outputs))
+
+    def __reduce__(self) -> tuple:
+        """Compile anew on loading, since the tables suit only this machine's vector width."""
+        return Engine, self._arguments
 
     def expectations(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the expectations, of shape (samples, observables)."""
@@ -98,16 +108,13 @@ class Engine:
     ) -> np.ndarray:
         varying = np.ascontiguousarray(self._columns.with_nonlinear(inputs, weights))
         width = varying.shape[1] + len(weights) + 1 + cotangents.shape[1]
-        blocks = -(-len(inputs) // program.samples)
+        blocks, parts = -(-len(inputs) // program.samples), self._parts
         steps = (1 + backward) * len(program.operations) + 2
-        parts = _PARTS * (program.size >= _SHARED_SIZE)
         out = np.zeros(
-            (2**parts, width if backward else self.num_outputs, blocks * program.samples)
+            (1 << parts, width if backward else self.num_outputs, blocks * program.samples)
         )
         data = program, varying, weights, cotangents, out
-        # One spare row lets the kernel align each buffer.
-        memory_size = WIDTH * (2 * program.size * (1 + backward) + self._memo_rows + 1)
-        scratch_size = WIDTH * (2 * width + self._local_rows + 1)
+        memory_size, scratch_size = self._memory[backward], 2 * NATIVE * width + self._scratch
         if not parts:
 
             def run_blocks(start: int, stop: int) -> None:

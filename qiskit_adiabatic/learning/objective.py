@@ -12,7 +12,7 @@ from .ansatz import Shape, get_ansatz
 
 # From outputs and targets, to each sample's loss and its slopes by the outputs.
 Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-_CHUNK = 512  # rows; fixed, so that sums do not depend on the number of threads
+_CHUNK = 512  # rows at most; fixed, so that sums do not depend on the number of threads
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -71,12 +71,13 @@ class Objective:
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         ansatz, table = get_ansatz(self.shape), self.table(weights)
-        values = np.empty(-(-len(self.design) // _CHUNK))
+        size = len(self.design)
+        values = np.empty(1 if size <= _CHUNK else 2 * -(-size // (2 * _CHUNK)))  # even shares
         gradients = np.empty((len(values), *table.shape))
 
         def run(start: int, stop: int) -> None:
             for chunk in range(start, stop):
-                rows = slice(chunk * _CHUNK, (chunk + 1) * _CHUNK)
+                rows = slice(size * chunk // len(values), size * (chunk + 1) // len(values))
                 angles, counts = self.design[rows] @ table, self.counts[rows]
                 outputs = string_means(self.shape, angles, self.runner) @ ansatz.readout
                 losses, slopes = self.loss(outputs, self.targets[rows])
@@ -89,7 +90,7 @@ class Objective:
                     by_angle = self.runner.gradients(angles, cotangents, trained, idle_levels=qudit)
                 values[chunk], gradients[chunk] = counts @ losses, self.design[rows].T @ by_angle
 
-        work = len(self.design) * len(ansatz.slots) * (self.shape.dim + 4) * (self.runner is None)
+        work = size * len(ansatz.slots) * (self.shape.dim + 4) * (self.runner is None)
         spread(run, len(values), 1e-9 * work)
         total = self.counts.sum()
         gradient = gradients.sum(axis=0) / total

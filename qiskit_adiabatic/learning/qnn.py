@@ -55,7 +55,7 @@ class AdjointQNN(NeuralNetwork):
         self.circuit = circuit.copy()
         self.input_params = [] if input_params is None else list(input_params)
         self.weight_params = [] if weight_params is None else list(weight_params)
-        self._engine = Engine(circuit, operators, self.input_params, self.weight_params)
+        self._engine = Engine(self.circuit, operators, self.input_params, self.weight_params)
         self.observables = [operator.paulis for operator in operators]
         sizes = len(self.input_params), len(self.weight_params)
         super().__init__(*sizes, False, len(operators), input_gradients)

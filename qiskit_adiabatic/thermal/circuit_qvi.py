@@ -1,5 +1,6 @@
 """Variational inference over circuits: ρ = U(θ) diag(p) U(θ)†."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from ..circuit.engine import Engine
 from ._ansatz import default_layer, frames, layered_circuit
 from ._preparation import from_basis_states
 from .circuit_state import CircuitThermalState
+from .gibbs import log_boltzmann
 
 MAX_QUBITS = 12
 _SPREAD = 0.1  # of new angles: enough to leave saddles, too little to scramble the state
@@ -31,6 +33,7 @@ class FreeEnergy:
         whole, flips, self._inputs = from_basis_states(circuit)
         self._engine = Engine(whole, [hamiltonian], flips, circuit.parameters)
         self._count, self._bits = circuit.num_parameters, self._inputs / np.pi if product else None
+        self._beta, self._ones = np.empty((1, 1)), np.ones(len(self._inputs))
 
     def energies(self, values: np.ndarray) -> np.ndarray:
         """Return the mean energy of each basis state after the circuit."""
@@ -39,18 +42,19 @@ class FreeEnergy:
     def log_weights(self, values: np.ndarray, scaled_energies: np.ndarray) -> np.ndarray:
         """Return ln p: the product that the values give, or else the optimum, Boltzmann's."""
         logits = -scaled_energies if self._bits is None else self._bits @ values[self._count :]
-        logits -= logits[logits.argmax()]  # By hand, since SciPy's costs as much as the circuit.
-        return logits - np.logaddexp.reduce(logits)
+        return log_boltzmann(-logits, 1)
 
     def __call__(self, values: np.ndarray, beta: float) -> tuple[float, np.ndarray]:
-        angles = values[: self._count]
-        energies, slopes = self._engine.gradients(self._inputs, angles, np.array([[beta]]))
-        log_p = self.log_weights(values, scaled := beta * energies[:, 0])
-        p, costs = np.exp(log_p), scaled + log_p
-        gradient = p @ slopes[:, self._inputs.shape[1] :]
-        if self._bits is not None:
-            gradient = np.r_[gradient, (p * (costs - p @ costs)) @ self._bits]
-        return p @ costs, gradient
+        self._beta[0, 0] = beta
+        energies, slopes = self._engine.gradients(self._inputs, values[: self._count], self._beta)
+        logits, slopes = -beta * energies[:, 0], slopes[:, self._inputs.shape[1] :]
+        if self._bits is None:  # By hand, since SciPy's softmax costs more than a small circuit.
+            odds = np.exp(logits - (top := logits[logits.argmax()]))
+            total = odds.dot(self._ones)
+            return -top - math.log(total), (odds / total).dot(slopes)
+        log_p = self.log_weights(values, -logits)
+        p, costs = np.exp(log_p), log_p - logits
+        return p @ costs, np.r_[p @ slopes, (p * (costs - p @ costs)) @ self._bits]
 
 
 class _Fit(NamedTuple):
