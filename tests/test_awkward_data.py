@@ -66,3 +66,14 @@ def test_bad_settings_are_named(settings):
 def test_too_large_a_model_is_refused():
     with pytest.raises(ValueError, match="above the limit"):
         AdiabaticClassifier(encoding="fixed").fit(np.eye(4, 20_000), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("explains_the_target", [False, True])
+def test_a_regressor_ignores_a_wild_cell_unless_the_target_follows_it(explains_the_target):
+    features = np.random.default_rng(0).normal(size=(800, 4))
+    y = features[:, 0] + features[:, 1]
+    features[:2, 0] = 1e4
+    y[:2] = 1e4 if explains_the_target else y[:2]
+    rows = slice(1 if explains_the_target else 3, None, 2)
+    model = AdiabaticRegressor(random_state=0).fit(features[::2], y[::2])
+    assert model.score(features[rows], y[rows]) > 0.99

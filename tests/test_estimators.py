@@ -58,6 +58,20 @@ def test_the_defaults_learn_the_circle():
     assert classifier().fit(*CIRCLE).score(*HELD_OUT) >= 0.95
 
 
+def test_one_qubit_deepens_only_where_validation_shows_a_gain():
+    X, y = datasets.make_hastie_10_2(3000, random_state=5)
+    model = classifier(warm_start=True).fit(X[:2000], y[:2000])
+    assert model.num_layers_ == 16 and model.score(X[2000:], y[2000:]) > 0.93
+    assert model.fit(X, y).num_layers_ == 16
+    assert classifier().fit(*datasets.make_moons(600, noise=0.3, random_state=0)).num_layers_ == 8
+
+
+def test_a_deep_model_does_not_overfit():
+    X, y = datasets.make_friedman1(1000, noise=1, random_state=5)
+    model = AdiabaticRegressor(num_layers=32, random_state=0).fit(X[:500], y[:500])
+    assert model.score(X[500:], y[500:]) > 0.92
+
+
 def test_the_papers_nine_weights_learn_the_circle_and_survive_finite_time():
     scores = []
     for seed in range(10):

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.transpiler import PassManager
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +17,7 @@ from .. import _checks
 from .._kernels.threads import one_blas_thread
 from .._progress import progress_bar
 from ..circuit.primitives import Primitive
-from . import training
+from . import preparation, training
 from .ansatz import Shape, get_ansatz
 from .model import RotationModel
 from .objective import Loss, Objective
@@ -30,6 +29,7 @@ MAX_STARTS = 1000
 MAX_LAYERS = 1000
 MAX_TABLE = 5_000_000  # entries of the matrix from features to angles
 _MAX_FULL_BATCH = 20_000  # rows
+_ROWS_TO_DEEPEN, _GOOD_LOSS = 300, 0.05  # with fewer rows or less loss, depth cannot prove itself
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,6 +68,10 @@ class RotationEstimator(RotationModel):
         """Return the outputs to aim for, and the loss."""
         raise NotImplementedError
 
+    def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the features to train on, with wild values pulled in."""
+        raise NotImplementedError
+
     def _needs(self, num_outputs: int) -> tuple[bool, int, int, int]:
         """Return whether outputs are populations, the fewest levels of a qudit and of qubits that
         hold them, and the default number of qubits."""
@@ -91,34 +95,59 @@ class RotationEstimator(RotationModel):
         self._check_settings()
         warm = self.warm_start and self.__sklearn_is_fitted__()
         X, y = self._check_data(X, y, warm)
-        given = _sample_weights(sample_weight, len(X))
-        X, y, counts, copies = training.merge_duplicates(X, y, given)
+        given = preparation.sample_weights(sample_weight, len(X))
+        X, y, counts, copies = preparation.merge_duplicates(X, y, given)
         targets, loss = self._encode(y, counts, warm)
         shape = self._choose_shape(X.shape[1], targets.shape[1])
+        if warm and self.num_layers is None:
+            shape = shape._replace(num_layers=self._shape.num_layers)
         if warm and shape != self._shape:
             raise ValueError("warm_start needs the same encoding, layers, qubits and targets.")
-        self._shape, ansatz = shape, get_ansatz(shape)
-        runner = self._runner(ansatz)
-        if is_classifier(self) and self.encoding == "affine":
-            X = _without_outliers(X, y[:, 0])
+        runner = self._runner(get_ansatz(shape))
+        if affine := self.encoding == "affine":
+            X = self._tamed(X, y)
         if not warm:
-            self._centre, self._gain = _standardiser(X, counts, self.encoding == "affine")
+            self._centre, self._gain = preparation.standardiser(X, counts, affine)
         design = np.column_stack([(X - self._centre) * self._gain, np.ones(len(X))])
         objective = Objective(shape, loss, design, targets, counts)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        alphas = self._alphas if self.alpha is None else [self.alpha]
-        if self.encoding == "fixed":
-            alphas = [0.0]
         if warm:
+            alphas = self._penalties(shape)
             weights, self.alpha_ = self._scaled, self.alpha_ if len(alphas) > 1 else alphas[0]
         else:
-            starts = int(self.n_starts or (16 if self.encoding == "fixed" else 4))
-            with progress_bar(starts, "Starts", self.progress) as bar:
-                found = training.search(objective, copies, alphas, starts, rng, self.n_jobs, bar)
-            weights, self.alpha_ = found
-        objective = replace(objective.penalised(self.alpha_), runner=runner)
+            self._shape, weights, self.alpha_, _ = self._screen(objective, copies, rng)
+        if self._shape != shape:
+            runner = self._runner(get_ansatz(self._shape))
+        objective = replace(objective.penalised(self.alpha_), shape=self._shape, runner=runner)
         self._scaled = self._finish(objective, weights, rng, self.loss_curve_ if warm else [])
         self._table = self._unscaled(objective.table(self._scaled))
+
+    def _penalties(self, shape: Shape) -> list[float]:
+        if self.encoding == "fixed":
+            return [0.0]
+        if self.alpha is not None:
+            return [self.alpha]
+        return [alpha * training.extra_depth(shape) ** 2 for alpha in self._alphas]
+
+    def _screen(
+        self, objective: Objective, copies: np.ndarray, rng: np.random.Generator
+    ) -> training.Candidate:
+        """Search at the given depth, and at twice the default if one qubit may be too little."""
+
+        def search(shape: Shape, rng: np.random.Generator) -> training.Candidate:
+            count = int(self.n_starts or (16 if self.encoding == "fixed" else 4))
+            trial, alphas = replace(objective, shape=shape), self._penalties(shape)
+            with progress_bar(count, "Starts", self.progress) as bar:
+                return training.search(trial, copies, alphas, count, rng, self.n_jobs, bar)
+
+        shape, same_folds = objective.shape, copy.deepcopy(rng)
+        found = search(shape, rng)
+        free = self.num_layers is None and shape.dim == 2 and len(copies) >= _ROWS_TO_DEEPEN
+        if free and found.held_out > _GOOD_LOSS:
+            deeper = search(shape._replace(num_layers=2 * shape.num_layers), same_folds)
+            if deeper.held_out < 0.8 * found.held_out:
+                return deeper
+        return found
 
     def _finish(
         self, objective: Objective, weights: np.ndarray, rng: np.random.Generator, curve: list
@@ -199,43 +228,10 @@ class RotationEstimator(RotationModel):
         else:
             given = default if self.num_qubits is None else self.num_qubits
             dim = 2 ** _checks.integer(given, "num_qubits for these targets", qubits, MAX_QUBITS)
-        layers = int(self.num_layers or (3 if self.encoding == "fixed" else 8))
+        layers = int(self.num_layers or (3 if self.encoding == "fixed" else training.NUM_LAYERS))
         qudit = self.dim is not None and dim > 2
         sites = dim - 1 if qudit else (dim - 1).bit_length()
         rotations = layers * sites * (3 + num_features * (self.encoding == "fixed"))
         what, remedy = "Features times rotations", "Use fewer features or layers."
         _checks.within_limit(num_features * rotations, MAX_TABLE, what, remedy)
         return Shape(self.encoding, num_features, layers, dim, qudit, num_outputs, populations)
-
-
-def _sample_weights(given: ArrayLike | None, size: int) -> np.ndarray:
-    weights = np.ones(size) if given is None else _checks.real_array(given, "sample_weight")
-    if weights.shape != (size,):
-        raise ValueError(f"sample_weight must have shape ({size},), got {weights.shape}.")
-    if weights.min() < 0 or weights.max() == 0:
-        raise ValueError("sample_weight must not be negative, and must not be all zero.")
-    return weights
-
-
-def _without_outliers(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Pull in values so far out that standardising would flatten the rest of their column.
-
-    The middle 98% of every class stays as it is, so a rare and distant class is still learned.
-    """
-    classes = (X[labels == label] for label in np.unique(labels))
-    ends = np.array([np.quantile(rows, [0.01, 0.99], axis=0, method="nearest") for rows in classes])
-    low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
-    reach = np.where(high > low, 2 * (high - low), np.inf)
-    return X.clip(low - reach, high + reach)
-
-
-def _standardiser(X: np.ndarray, counts: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the centre and gain that give samples a mean squared length of one."""
-    if not wanted:
-        return np.zeros(X.shape[1]), np.ones(X.shape[1])
-    unit = np.ldexp(0.5, np.frexp(abs(X).max(axis=0))[1])  # so that squares stay in range
-    X = X / unit
-    centre = np.average(X, axis=0, weights=counts)
-    spread = np.sqrt(np.average((X - centre) ** 2, axis=0, weights=counts))
-    varies = (spread > 1e-13 * abs(centre)) & (np.ptp(X, axis=0) > 0)
-    return centre * unit, varies / np.where(varies, spread * unit * np.sqrt(varies.sum()), 1)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from .. import _checks
 from .base import MAX_OUTPUTS, RotationEstimator
 from .objective import Loss, logistic_loss, squared_loss
+from .preparation import without_outliers
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,6 +69,9 @@ class AdiabaticClassifier(ClassifierMixin, RotationEstimator):
         if self._sharpness is None:
             return targets, squared_loss
         return targets, partial(logistic_loss, sharpness=self._sharpness)
+
+    def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return without_outliers(X, y[:, 0], 2)
 
     def _needs(self, num_outputs: int) -> tuple[bool, int, int, int]:
         levels = max(num_outputs, 2)

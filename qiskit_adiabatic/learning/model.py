@@ -151,6 +151,11 @@ class RotationModel(BaseEstimator):
         return Verification(predictions, agreement, run.fidelity, run.duration, outputs, ideal)
 
     @property
+    def num_layers_(self) -> int:
+        """The depth, as given or as chosen."""
+        return self._ansatz.shape.num_layers
+
+    @property
     def weights_(self) -> np.ndarray:
         """The fitted values of ``weight_params_``."""
         trainable = self._ansatz.trainable

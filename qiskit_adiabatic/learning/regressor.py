@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from .. import _checks
 from .base import MAX_OUTPUTS, RotationEstimator
 from .objective import Loss, squared_loss
+from .preparation import without_outliers
 
 _OWN_QUBITS = 4  # up to this many targets each get a qubit
 
@@ -57,6 +58,11 @@ class AdiabaticRegressor(MultiOutputMixin, RegressorMixin, RotationEstimator):
         mean = np.average(targets, axis=0, weights=counts)
         variance = np.average((targets - mean) ** 2, axis=0, weights=counts)
         return targets, partial(squared_loss, scale=1 / np.where(variance > 1e-20, variance, 1))
+
+    def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        # A long tail carries information here, and a wild feature may explain a wild target.
+        wild = (without_outliers(y, np.zeros(len(y)), 2) != y).any(axis=1)
+        return without_outliers(X, wild, 20)
 
     def _needs(self, num_outputs: int) -> tuple[bool, int, int, int]:
         fewest = num_outputs.bit_length()

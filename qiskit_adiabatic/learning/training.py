@@ -1,7 +1,7 @@
 """The search over starts and penalties, and the descent that finishes the best start."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -9,38 +9,31 @@ from scipy.optimize import minimize
 
 from .._adam import Adam
 from .._kernels.threads import one_blas_thread
-from .ansatz import get_ansatz
+from .ansatz import Shape, get_ansatz
 from .objective import Objective
 
 Report = Callable[[np.ndarray, float], None]  # told of each iterate; may raise StopIteration
+NUM_LAYERS = 8  # by default, for the affine encoding
 _FOLDS = 4
 _SEARCH_ROWS = 2000  # the search sees a random subset of larger data
 _SCOUT_ITERATIONS = 50, 18  # from a random start, and after each change of penalty
 _FEWEST_TO_VALIDATE = 20
 _PATIENCE = 10  # iterations over which the loss must fall by the tolerance
+_LOSS_FLOOR = 0.01  # for each output; the tolerance is relative to the loss plus this
 
 
-def merge_duplicates(
-    X: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct rows in a canonical order, their weights, and their independent copies.
+def extra_depth(shape: Shape) -> float:
+    """Return the depth over the default, or 1. Slopes must shrink by it to keep a model smooth."""
+    return max(shape.num_layers / NUM_LAYERS, 1)
 
-    Descent on a rugged loss magnifies rounding. This makes a fit the same, bit for bit, whatever
-    the order of the rows and whether they are repeated or weighted. The weights sum to the number
-    of copies, so that the penalty and its validation follow the evidence and not the weights' unit.
-    """
-    rows = np.ascontiguousarray(np.column_stack([X, y])[weights > 0]) + 0.0
-    weights = weights[weights > 0]
-    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    rows, tallies = rows[first], weights.min() == 1 and not (weights % 1).any()
-    counts = np.bincount(inverse, weights if tallies else weights / weights.max())
-    copies = counts if tallies else np.bincount(inverse)
-    # Chance repeats discrete rows only. A repeated row of continuous values is one observation.
-    if copies.max() > 1 and any(2 * len(np.unique(column)) > len(rows) for column in rows.T):
-        copies = np.ones_like(copies)
-    counts = counts * (copies.sum() / counts.sum())
-    return rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts, copies
+
+class Candidate(NamedTuple):
+    """The outcome of a search."""
+
+    shape: Shape
+    weights: np.ndarray
+    alpha: float
+    held_out: float  # the better half of the starts' loss on rows left out; zero if none were
 
 
 def search(
@@ -51,7 +44,7 @@ def search(
     rng: np.random.Generator,
     n_jobs: int | None,
     bar: Any,
-) -> tuple[np.ndarray, float]:
+) -> Candidate:
     """Return the most promising weights, and the penalty with the lowest held-out loss.
 
     Each start holds out one fold and walks from the weakest penalty, where it finds the structure
@@ -67,7 +60,7 @@ def search(
     dealt = np.diff(np.ceil((np.r_[0, copies.cumsum()] - np.c_[:_FOLDS]) / _FOLDS)) / copies
     dealt *= len(alphas) > 1
     trainable = get_ansatz(objective.shape).trainable
-    starts = rng.normal(0, 0.3, (num_starts, *trainable.shape))
+    starts = rng.normal(0, 0.3 / extra_depth(objective.shape), (num_starts, *trainable.shape))
     starts[:, -1] = rng.uniform(-np.pi, np.pi, starts[:, -1].shape)
     walks = []
     for walk in Parallel(n_jobs, return_as="generator")(
@@ -76,9 +69,11 @@ def search(
     ):
         walks.append(walk)
         bar.update()
-    best = np.sum([held_out for _, held_out in walks], axis=0).argmin()
-    judge = sample.penalised(alphas[best])
-    return min((path[best] for path, _ in walks), key=lambda w: judge(w)[0]), alphas[best]
+    losses = np.sort([held_out for _, held_out in walks], axis=0)
+    judge = sample.penalised(alphas[best := losses.sum(axis=0).argmin()])
+    weights = min((path[best] for path, _ in walks), key=lambda w: judge(w)[0])
+    held_out = losses[: -(-num_starts // 2)].mean(axis=0).min()
+    return Candidate(objective.shape, weights, alphas[best], held_out)
 
 
 def _walk(
@@ -106,14 +101,13 @@ def descend(
     objective: Objective, weights: np.ndarray, max_iter: int, tol: float, report: Report
 ) -> tuple[np.ndarray, bool]:
     """Return the weights after full-batch L-BFGS, and whether it stopped before ``max_iter``."""
-    losses = []
+    losses, floor = [], _LOSS_FLOOR * objective.shape.num_outputs
 
     def watch(intermediate_result: Any) -> None:
         losses.append(intermediate_result.fun)
         report(intermediate_result.x, losses[-1])
-        if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < tol * (
-            losses[-1] + 0.01
-        ):
+        goal = tol * (losses[-1] + floor)
+        if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < goal:
             raise StopIteration
 
     result = _lbfgs(objective, weights, max_iter, watch)

@@ -1,0 +1,63 @@
+"""Weigh, merge and scale the training data."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks
+
+
+def sample_weights(given: ArrayLike | None, size: int) -> np.ndarray:
+    weights = np.ones(size) if given is None else _checks.real_array(given, "sample_weight")
+    if weights.shape != (size,):
+        raise ValueError(f"sample_weight must have shape ({size},), got {weights.shape}.")
+    if weights.min() < 0 or weights.max() == 0:
+        raise ValueError("sample_weight must not be negative, and must not be all zero.")
+    return weights
+
+
+def merge_duplicates(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the distinct rows in a canonical order, their weights, and their independent copies.
+
+    Descent on a rugged loss magnifies rounding. This makes a fit the same, bit for bit, whatever
+    the order of the rows and whether they are repeated or weighted. The weights sum to the number
+    of copies, so that the penalty and its validation follow the evidence and not the weights' unit.
+    """
+    rows = np.ascontiguousarray(np.column_stack([X, y])[weights > 0]) + 0.0
+    weights = weights[weights > 0]
+    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    rows, tallies = rows[first], weights.min() == 1 and not (weights % 1).any()
+    counts = np.bincount(inverse, weights if tallies else weights / weights.max())
+    copies = counts if tallies else np.bincount(inverse)
+    # Chance repeats discrete rows only. A repeated row of continuous values is one observation.
+    if copies.max() > 1 and any(2 * len(np.unique(column)) > len(rows) for column in rows.T):
+        copies = np.ones_like(copies)
+    counts = counts * (copies.sum() / counts.sum())
+    return rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts, copies
+
+
+def without_outliers(X: np.ndarray, labels: np.ndarray, widths: float) -> np.ndarray:
+    """Pull in values so far out that standardising would flatten the rest of their column.
+
+    Values may lie this many widths beyond the range that holds the middle 98% of every class, so
+    a rare and distant class is still learned.
+    """
+    classes = (X[labels == label] for label in np.unique(labels))
+    ends = np.array([np.quantile(rows, [0.01, 0.99], axis=0, method="nearest") for rows in classes])
+    low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    reach = np.where(high > low, widths * (high - low), np.inf)
+    return X.clip(low - reach, high + reach)
+
+
+def standardiser(X: np.ndarray, counts: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centre and gain that give samples a mean squared length of one."""
+    if not wanted:
+        return np.zeros(X.shape[1]), np.ones(X.shape[1])
+    unit = np.ldexp(0.5, np.frexp(abs(X).max(axis=0))[1])  # so that squares stay in range
+    X = X / unit
+    centre = np.average(X, axis=0, weights=counts)
+    spread = np.sqrt(np.average((X - centre) ** 2, axis=0, weights=counts))
+    varies = (spread > 1e-13 * abs(centre)) & (np.ptp(X, axis=0) > 0)
+    return centre * unit, varies / np.where(varies, spread * unit * np.sqrt(varies.sum()), 1)
