@@ -82,8 +82,9 @@ def test_the_rank_of_a_large_operator_grows():
 
 
 def test_a_hot_large_operator():
-    with pytest.raises(ValueError, match="temperature=2 is too high"):
-        fit_qvi(chain(13, TWISTED), 2)
+    for qubits, temperature, needed in (13, 0.7, "about"), (24, 2, "over 4"):
+        with pytest.raises(ValueError, match=f"is too high .* takes {needed}"):
+            fit_qvi(chain(qubits, TWISTED), temperature)
     with pytest.warns(UserWarning, match="thermal weight"):
         state = fit_qvi(chain(13, TWISTED), 1, num_states=6)
     weights = np.exp(-free_fermions(13))

@@ -22,7 +22,18 @@ from typing import NamedTuple
 import numpy as np
 
 from . import bare_kernel, inline
-from .lanes import NATIVE, Lanes, first_aligned, parity, sincos, sources, store, swap, with_lane
+from .lanes import (
+    NATIVE,
+    Lanes,
+    first_aligned,
+    lane_sum,
+    parity,
+    sincos,
+    sources,
+    store,
+    swap,
+    with_lane,
+)
 
 PAIR, COMMUTING, DENSE = range(3)
 Complex = tuple[Lanes, Lanes]
@@ -334,5 +345,4 @@ def execute(
                 if program.samples > 1:
                     _add(out[part, column - hidden], block, load(slopes, column))
                 else:
-                    for lane in range(NATIVE):
-                        out[part, column - hidden, block] += slopes[column * NATIVE + lane]
+                    out[part, column - hidden, block] += lane_sum(load(slopes, column))

@@ -149,6 +149,16 @@ def swap(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return vector
 
 
+@_typed(types.float64)
+def lane_sum(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``lane_sum(lanes)``: their sum."""
+    vector, count = args[0], args[0].type.count
+    while count := count // 2:
+        halves = (_shuffle(builder, vector, [*range(i, i + count)]) for i in (0, count))
+        vector = builder.fadd(*halves)
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
 @_typed(types.intp)
 def parity(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """``parity(integer)``: 1 if an odd number of its bits are set, otherwise 0."""

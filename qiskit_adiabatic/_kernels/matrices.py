@@ -13,11 +13,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from . import inline, kernel
-from .lanes import _LANES, WIDTH, Lanes, _typed, aligned_zeros, load, splat, store, swap
+from . import kernel
+from .lanes import (
+    _LANES,
+    NATIVE,
+    WIDTH,
+    _typed,
+    aligned_zeros,
+    lane_sum,
+    load,
+    sources,
+    splat,
+    store,
+    swap,
+)
 
 _ROWS = WIDTH // 2
-_BITS = np.array([np.arange(WIDTH) >> bit & 1 for bit in range(3)], float)  # of each lane's number
+_ODD = np.arange(WIDTH) % 2.0
+_splat, _load = sources(NATIVE)
 
 
 class Entries(NamedTuple):
@@ -77,15 +90,16 @@ def multiply_slices(slices: Slices, k: int, v: np.ndarray, out: np.ndarray, weig
         for piece in range(firsts[k, np.uint64(row)], firsts[k, np.uint64(row + 1)]):
             x, factor = _gather(v, columns, piece), load(factors, piece)
             straight, crossed = straight + factor * x, crossed + factor * swap(x, 1)
-        total = _fold(straight * (1.0 - 2.0 * load(_BITS, 0)), crossed, 1)
-        store(out, row, scale * total + shift * load(v, row) + keep * load(out, row))
+        real, odd = straight * (1.0 - 2.0 * load(_ODD, 0)), load(_ODD, 0)
+        image = (1.0 - odd) * (real + swap(real, 1)) + odd * (crossed + swap(crossed, 1))
+        store(out, row, scale * image + shift * load(v, row) + keep * load(out, row))
 
 
 class Packed(NamedTuple):
     """Several dense Hermitian matrices, ready to apply."""
 
     matrices: np.ndarray
-    work: np.ndarray  # the real and imaginary parts of v and of M^T v
+    work: np.ndarray  # the real and imaginary parts of v, of M^T v and of (1 + i) M v
 
 
 def pack(matrices: Sequence[np.ndarray], size: int) -> Packed:
@@ -94,14 +108,7 @@ def pack(matrices: Sequence[np.ndarray], size: int) -> Packed:
     packed = aligned_zeros(len(matrices), side, side // WIDTH).reshape(-1, side, side)
     for out, matrix in zip(packed, matrices, strict=True):
         np.add(matrix.real, matrix.imag, out=out[: len(matrix), : len(matrix)])
-    return Packed(packed, aligned_zeros(4, side // WIDTH).reshape(4, side))
-
-
-@inline
-def _fold(a: Lanes, b: Lanes, mask: int) -> Lanes:
-    """Add lanes that differ by ``mask``: ``a``'s into the lower, and ``b``'s into the upper."""
-    upper = load(_BITS, mask >> 1)
-    return (1.0 - upper) * (a + swap(a, mask)) + upper * (b + swap(b, mask))
+    return Packed(packed, aligned_zeros(6, side // WIDTH).reshape(6, side))
 
 
 @kernel
@@ -109,27 +116,26 @@ def multiply_packed(packed: Packed, k: int, v: np.ndarray, out: np.ndarray, weig
     """Do :func:`.pauli.multiply` for dense matrices, four rows at a time."""
     matrix, work = packed.matrices[k], packed.work
     scale, shift, keep = weights
-    side, n = len(matrix), len(matrix) // WIDTH
+    side, n = len(matrix), len(matrix) // NATIVE
     for i in range(side):
         work[0, i], work[1, i], work[2, i], work[3, i] = v[2 * i], v[2 * i + 1], 0.0, 0.0
-    for i in range(0, side, _ROWS):
-        ax = ay = bx = by = cx = cy = dx = dy = splat(0.0)
+    for i in range(0, side, 4):
+        ax = ay = bx = by = cx = cy = dx = dy = _splat(0.0)
         xa, xb, xc, xd = work[0, i], work[0, i + 1], work[0, i + 2], work[0, i + 3]
         ya, yb, yc, yd = work[1, i], work[1, i + 1], work[1, i + 2], work[1, i + 3]
         for j in range(n):
-            a, b = load(matrix, i * n + j), load(matrix, (i + 1) * n + j)
-            c, d = load(matrix, (i + 2) * n + j), load(matrix, (i + 3) * n + j)
-            x, y = load(work, j), load(work, n + j)
+            a, b = _load(matrix, i * n + j), _load(matrix, (i + 1) * n + j)
+            c, d = _load(matrix, (i + 2) * n + j), _load(matrix, (i + 3) * n + j)
+            x, y = _load(work, j), _load(work, n + j)
             ax, ay, bx, by = ax + a * x, ay + a * y, bx + b * x, by + b * y
             cx, cy, dx, dy = cx + c * x, cy + c * y, dx + d * x, dy + d * y
-            store(work, 2 * n + j, load(work, 2 * n + j) + a * xa + b * xb + c * xc + d * xd)
-            store(work, 3 * n + j, load(work, 3 * n + j) + a * ya + b * yb + c * yc + d * yd)
-        low = _fold(_fold(ax, ay, 1), _fold(bx, by, 1), 2)
-        high = _fold(_fold(cx, cy, 1), _fold(dx, dy, 1), 2)
-        sums = _fold(low, high, 4)  # four entries of M v
-        image = sums + (2.0 * load(_BITS, 0) - 1.0) * swap(sums, 1)
-        row = i // _ROWS
-        store(out, row, 0.5 * scale * image + shift * load(v, row) + keep * load(out, row))
+            store(work, 2 * n + j, _load(work, 2 * n + j) + a * xa + b * xb + c * xc + d * xd)
+            store(work, 3 * n + j, _load(work, 3 * n + j) + a * ya + b * yb + c * yc + d * yd)
+        work[4, i], work[4, i + 1] = lane_sum(ax - ay), lane_sum(bx - by)
+        work[5, i], work[5, i + 1] = lane_sum(ax + ay), lane_sum(bx + by)
+        work[4, i + 2], work[4, i + 3] = lane_sum(cx - cy), lane_sum(dx - dy)
+        work[5, i + 2], work[5, i + 3] = lane_sum(cx + cy), lane_sum(dx + dy)
     for i in range(side):
-        out[2 * i] += 0.5 * scale * (work[3, i] + work[2, i])
-        out[2 * i + 1] += 0.5 * scale * (work[3, i] - work[2, i])
+        real, imaginary = work[4, i] + work[3, i] + work[2, i], work[5, i] + work[3, i] - work[2, i]
+        out[2 * i] = 0.5 * scale * real + shift * v[2 * i] + keep * out[2 * i]
+        out[2 * i + 1] = 0.5 * scale * imaginary + shift * v[2 * i + 1] + keep * out[2 * i + 1]

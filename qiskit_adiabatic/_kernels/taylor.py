@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import bare_kernel, kernel
-from .lanes import WIDTH, load, splat, store, swap
+from .lanes import WIDTH, lane_sum, load, splat, store, swap
 from .pauli import multiply
 
 _MAX_ORDER = 80
@@ -90,11 +90,7 @@ def _accumulate(term: np.ndarray, factor: float, total: np.ndarray, spare: np.nd
         store(term, row, turned)
         store(total, row, load(total, row) + turned)
         squares = squares + turned * turned
-    store(spare, 0, squares)
-    square = 0.0
-    for lane in range(WIDTH):
-        square += spare[lane]
-    return square**0.5
+    return lane_sum(squares) ** 0.5
 
 
 @kernel

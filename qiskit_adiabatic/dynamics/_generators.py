@@ -108,7 +108,7 @@ def _in_python(functions: Sequence[Any], shape: tuple[int, ...]) -> Generators:
 def _matrix(data: Any) -> Any:
     """Return a matrix that is sparse if that pays."""
     if isinstance(data, SparsePauliOp):
-        data = data.to_matrix(sparse=data.num_qubits > 5)
+        data = data.to_matrix(sparse=data.num_qubits > 5, force_serial=True)
     if data.shape[0] > 32 and _count(data) < 0.05 * data.shape[0] ** 2:
         return sparse.csr_array(data)
     return data.toarray() if sparse.issparse(data) else data

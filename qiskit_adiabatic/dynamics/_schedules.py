@@ -31,8 +31,9 @@ def as_schedule(coefficient: Any, duration: float, name: str) -> Schedule:
     """Validate a coefficient. Samples become the broken line through them."""
     if isinstance(coefficient, PPoly):
         edges, coeffs = coefficient.x, _checks.real_array(coefficient.c, name)
-        is_plain = coeffs.ndim == 2 and edges[0] <= 0 and edges[-1] >= duration
-        return PPoly(coeffs.copy(), edges.copy()) if is_plain else coefficient.__call__
+        if coeffs.ndim == 2 and edges[0] <= 0 and edges[-1] >= duration:
+            return PPoly.construct_fast(coeffs.copy(), edges.copy())
+        return coefficient.__call__
     if callable(coefficient):
         return coefficient
     if coefficient is None or isinstance(coefficient, str):

@@ -18,6 +18,7 @@ from ._schedules import Schedule, as_schedule, evaluate, to_pieces
 
 NUM_PROBES = 20_000
 MAX_PROBES = 10**7
+_LINEAR = PPoly([[1.0], [0.0]], [0.0, 1.0])
 
 
 def norm_bound(data: Any) -> float:
@@ -87,8 +88,8 @@ class TimeDependentHamiltonian:
         for k, operator in enumerate(self.operators):
             if operator.dim != self.dim:
                 raise ValueError(f"terms[{k}] has {operator.dim} levels, terms[0] has {self.dim}.")
-        points = np.unique(_checks.real_array(breakpoints, "breakpoints"))
-        self.breakpoints = points[(points > 0) & (points < self.duration)]
+        points = set(_checks.real_array(breakpoints, "breakpoints").ravel().tolist())
+        self.breakpoints = np.array(sorted(t for t in points if 0 < t < self.duration))
         self.resolution = self.duration / NUM_PROBES
         if resolution is not None:
             self.resolution = _checks.positive(resolution, "resolution")
@@ -116,14 +117,15 @@ class TimeDependentHamiltonian:
         if initial.dim != final.dim:
             raise ValueError(f"initial has {initial.dim} levels, but final has {final.dim}.")
         duration = _checks.positive(duration, "duration")
-        s = as_schedule([0, 1] if schedule is None else schedule, 1.0, "schedule")
+        s = _LINEAR if schedule is None else as_schedule(schedule, 1.0, "schedule")
         pair: tuple[Schedule, Schedule]
         if isinstance(s, float):
             pair = 1 - s, s
         elif isinstance(s, PPoly):
             up = s.c / duration ** np.arange(len(s.c))[::-1, None]
             down = np.vstack([-up[:-1], 1 - up[-1]])
-            pair = PPoly(down, s.x * duration), PPoly(up, s.x * duration)
+            times = s.x * duration
+            pair = PPoly.construct_fast(down, times), PPoly.construct_fast(up, times)
         else:
             pair = (lambda t: 1 - s(t / duration)), (lambda t: s(t / duration))
         return cls(zip((initial, final), pair, strict=True), duration)
@@ -182,7 +184,8 @@ class TimeDependentHamiltonian:
             groups.setdefault(key, {})[k] = weight
         edges = np.concatenate([[0], self.breakpoints, [self.duration]])
         count = math.ceil(self.duration / self.resolution)
-        probes = np.arange(0.5, count) * (self.duration / count)
+        is_probed = not all(isinstance(f, float | PPoly) for f in self._schedules)
+        probes = np.arange(0.5, count * is_probed) * (self.duration / count)
         terms = []
         for key, weights in groups.items():
             operator, k = self._sum(weights), min(weights)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..algebra import Hermitian
 from ..algebra.eigensolver import Levels, lowest_levels
-from ..algebra.matrix_free import MatrixFree
+from ..algebra.matrix_free import MatrixFree, check_qubits
 from ..algebra.operators import MAX_DENSE_DIM
 from .gibbs import diagonalize, log_boltzmann, resolution
 from .state import ThermalState
@@ -36,15 +36,41 @@ def _rest(operator: MatrixFree, temperature: float, found: Levels | None) -> tup
     return energies[order], counts[order] / len(samples) + 1e-300
 
 
+def _is_surely_hot(hermitian: Hermitian, temperature: float, rank: int, tolerance: float) -> bool:
+    """Tell, with no product, whether this rank must leave out more than the tolerance.
+
+    No level lies further below the mean than the sum of the Pauli coefficients. That bounds the
+    kept weight from above and, by Jensen's inequality, the rest from below.
+    """
+    if not hermitian.is_pauli_sum:
+        return False
+    terms, rest = hermitian.paulis, hermitian.dim - rank
+    depth = abs(terms.coeffs[(terms.paulis.x | terms.paulis.z).any(axis=1)]).sum()
+    return depth * hermitian.dim / rest < temperature * np.log(rest / rank * (1 / tolerance - 1))
+
+
+def _too_hot(temperature: float, needed: str, tolerance: float, limit: int) -> ValueError:
+    return ValueError(
+        f"temperature={temperature:g} is too high for a state of low rank: it takes {needed} "
+        f"levels to leave a weight of {tolerance:g}, and the limit at this size is {limit}. "
+        "Lower the temperature, raise tolerance, or fix num_states."
+    )
+
+
 def _low_rank(
     hermitian: Hermitian, temperature: float, num_states: int | None, tolerance: float, show: bool
 ) -> ThermalState | None:
     """Grow the rank until little weight is missing. Return None if all levels would cost less."""
-    operator, found, dim = MatrixFree(hermitian), None, hermitian.dim
+    check_qubits(dim := hermitian.dim)
     limit = dim // 40 if dim <= MAX_DENSE_DIM else min(_MAX_RANK, _MAX_AMPLITUDES // dim)
     count, known = num_states or int(not temperature), np.zeros(0)
     if dim <= MAX_DENSE_DIM and count > limit:
         return None
+    if not num_states and _is_surely_hot(hermitian, temperature, limit, tolerance):
+        if dim <= MAX_DENSE_DIM:
+            return None
+        raise _too_hot(temperature, f"over {limit}", tolerance, limit)
+    operator, found = MatrixFree(hermitian), None
     while True:
         if count:  # otherwise the first pass only estimates the rank
             start = found.vectors if found else None
@@ -69,11 +95,7 @@ def _low_rank(
         if needed > limit or len(known) >= limit:
             if dim <= MAX_DENSE_DIM:
                 return None
-            raise ValueError(
-                f"temperature={temperature:g} is too high for a state of low rank: about "
-                f"{needed:,} levels would leave a weight of {tolerance:g}, and the limit at this "
-                f"size is {limit}. Lower the temperature, raise tolerance, or fix num_states."
-            )
+            raise _too_hot(temperature, f"about {needed:,}", tolerance, limit)
         # A margin saves a pass, but before a wide gap it could draw in a huge multiplet.
         beyond = len(known) + counts[tails[len(known) : -1] > tolerance / 100].sum()
         if needed > 4 and beyond > 1.15 * needed:
