@@ -17,14 +17,17 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile, on first use, a function that Python calls; the machine code is cached on disk."""
-    return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+    try:
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS | options)
+    except RuntimeError:  # No folder can be written, so each process compiles anew.
+        return numba.njit(function, nogil=True, **_OPTIONS | options)
 
 
 def bare_kernel(function: Callable[..., Any]) -> Any:
     """Like :func:`kernel`, for code that allocates nothing; views then need no reference counts."""
-    return numba.njit(function, cache=True, nogil=True, **_OPTIONS | {"_nrt": False})
+    return kernel(function, _nrt=False)
 
 
 def inline(function: Callable[..., Any]) -> Any:
