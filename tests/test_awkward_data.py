@@ -77,3 +77,12 @@ def test_a_regressor_ignores_a_wild_cell_unless_the_target_follows_it(explains_t
     rows = slice(1 if explains_the_target else 3, None, 2)
     model = AdiabaticRegressor(random_state=0).fit(features[::2], y[::2])
     assert model.score(features[rows], y[rows]) > 0.99
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_sentinels_in_small_classes(count):
+    features, y = datasets.load_iris(return_X_y=True)
+    train = features[::2].copy()
+    train[:count] = 9999 + np.c_[:count]
+    model = AdiabaticClassifier(random_state=0).fit(train, y[::2])
+    assert model.score(features[1::2], y[1::2]) > 0.9

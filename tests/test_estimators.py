@@ -66,6 +66,17 @@ def test_one_qubit_deepens_only_where_validation_shows_a_gain():
     assert classifier().fit(*datasets.make_moons(600, noise=0.3, random_state=0)).num_layers_ == 8
 
 
+@pytest.mark.parametrize("arms", [2, 3])
+def test_spirals_and_fast_waves_are_found(arms):
+    rng = np.random.default_rng(arms)
+    y, t = rng.integers(arms, size=2000), rng.uniform(1, 4 * np.pi, 2000)
+    X = (t * np.exp(1j * (t + 2 * np.pi * y / arms)))[:, None].view(float)
+    assert classifier().fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.97
+    x = rng.uniform(-1, 1, (400, 1))
+    model = AdiabaticRegressor(random_state=0).fit(x[:200], np.sin(20 * x[:200, 0]))
+    assert model.score(x[200:], np.sin(20 * x[200:, 0])) > 0.99
+
+
 def test_a_deep_model_does_not_overfit():
     X, y = datasets.make_friedman1(1000, noise=1, random_state=5)
     model = AdiabaticRegressor(num_layers=32, random_state=0).fit(X[:500], y[:500])

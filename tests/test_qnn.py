@@ -245,3 +245,22 @@ for qnn, x, expected in pickle.load(sys.stdin.buffer):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", script]
     subprocess.run(command, input=pickle.dumps(jobs), env=environment, check=True)
+
+
+@pytest.mark.parametrize("width", [8, 11])
+def test_observables_with_many_terms_that_flip_the_same_qubits(width):
+    circuit = mixed_circuit(width, 1, rounds=2)
+    projector = SparseObservable("01" * 3 + "1" + "I" * (width - 7))
+    flipping = SparseObservable("0110" + "I" * (width - 8) + "101r")
+    observables = [projector, flipping, projector - flipping]
+    qnn = AdjointQNN(circuit=circuit, observables=observables, weight_params=circuit.parameters)
+
+    def exact(w):
+        state = Statevector(circuit.assign_parameters(w))
+        sums = map(SparsePauliOp.from_sparse_observable, observables)
+        return np.real([state.expectation_value(each) for each in sums])
+
+    w = np.array([0.3, 0.5, 0.7])
+    slopes = [(exact(w + step) - exact(w - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    np.testing.assert_allclose(qnn.forward(None, w)[0], exact(w), rtol=0, atol=1e-12)
+    np.testing.assert_allclose(qnn.backward(None, w)[1][0].T, slopes, rtol=0, atol=1e-8)

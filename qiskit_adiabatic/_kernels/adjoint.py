@@ -54,8 +54,9 @@ class Program(NamedTuple):
     scales: np.ndarray  # what each of those multiplies its column by
     members: np.ndarray  # for DENSE, x and z of each X string on its qubits, then of each Z
     matrices: np.ndarray  # for DENSE, the entries of U - 1
-    terms: np.ndarray  # of the observables: x, z, output; the term is Z^z X^x, times i if odd
+    terms: np.ndarray  # of the observables: x, z, output, table or -1, for Z^z X^x, times i if odd
     weights: np.ndarray  # the terms' coefficients
+    tables: np.ndarray  # a coefficient for each entry, in place of a term's weight and signs
     size: int  # pairs of rows in a state
     samples: int  # per block: one, or one in each lane
 
@@ -273,6 +274,8 @@ def _measure(program: Program, offset: int, back: bool, part: int, parts: int, w
         for t in range(len(terms)):
             x, z, row = terms[t, 0], terms[t, 1], offset + terms[t, 2]
             b, weight = _get(state, i, x), weights[t] * _sign(z, i)
+            if terms[t, 3] >= 0:
+                weight = load(program.tables, terms[t, 3] * size + i)
             if parity(x & z):
                 b = 0 - b[1], b[0]
             _add(slopes, row, weight * _dot(a, b))

@@ -104,11 +104,7 @@ def as_hermitian(operator: OperatorLike, name: str = "operator") -> Hermitian:
     if isinstance(operator, str):
         return _from_label(operator, name)
     if isinstance(operator, SparseObservable):
-        # Each projector, whose code is above 3, doubles its term's Pauli strings.
-        count = sum(2 ** int((np.asarray(term.bit_terms) > 3).sum()) for term in operator)
-        what, remedy = f"The number of Pauli terms in {name}", "Use projectors on fewer qubits."
-        _checks.within_limit(count, max(MAX_EXPANDED_TERMS, len(operator)), what, remedy)
-        operator = SparsePauliOp.from_sparse_observable(operator)
+        operator = expanded(operator, name)
     if isinstance(operator, SparsePauliOp) and operator.coeffs.dtype == complex:
         z, x = operator.paulis.z, operator.paulis.x
         if z.shape[1] <= 6 and len(z) <= 256:  # Equal small sums share all that is derived.
@@ -116,6 +112,20 @@ def as_hermitian(operator: OperatorLike, name: str = "operator") -> Hermitian:
     if isinstance(operator, Pauli | SparsePauliOp):
         return _from_paulis(operator, name)
     return _from_matrix(operator, name)
+
+
+def expanded(observable: SparseObservable, name: str) -> SparsePauliOp:
+    """Return what ``SparsePauliOp.from_sparse_observable`` does, without a label for each term."""
+    # Each projector, whose code is above 3, doubles its term's Pauli strings.
+    count = sum(2 ** int((np.asarray(term.bit_terms) > 3).sum()) for term in observable)
+    what, remedy = f"The number of Pauli terms in {name}", "Use projectors on fewer qubits."
+    _checks.within_limit(count, max(MAX_EXPANDED_TERMS, len(observable)), what, remedy)
+    terms = observable.as_paulis()
+    codes = np.zeros((len(terms) or 1, terms.num_qubits), np.uint8)  # Z is bit 0, and X bit 1
+    rows = np.repeat(np.arange(len(terms)), np.diff(terms.boundaries).astype(int))
+    codes[rows, np.asarray(terms.indices)] = terms.bit_terms
+    paulis = PauliList.from_symplectic(codes % 2 == 1, codes > 1)
+    return SparsePauliOp(paulis, np.asarray(terms.coeffs) if len(terms) else [0])
 
 
 def _from_paulis(operator: str | Pauli | SparsePauliOp, name: str, copy: bool = True) -> Hermitian:

@@ -11,7 +11,9 @@ import numpy as np
 from qiskit.quantum_info import PauliList, SparsePauliOp
 from scipy.sparse.csgraph import connected_components
 
+from .. import _checks
 from ..algebra import Hermitian
+from ..algebra.operators import MAX_DENSE_DIM
 
 T = TypeVar("T")
 _MAX_COMPARED_TERMS = 5000  # longer sums are not searched pair by pair for commuting parts
@@ -79,6 +81,8 @@ def factorise(axis: Hermitian) -> list[PauliStep | BasisStep]:
     for index in np.flatnonzero(sizes > 1):
         x, z, coeffs = (a[groups == index] for a in (terms.paulis.x, terms.paulis.z, terms.coeffs))
         qubits = np.flatnonzero((x | z).any(axis=0)).tolist()
+        what = "The number of levels that a group of non-commuting terms in the axis acts on"
+        _checks.within_limit(2 ** len(qubits), MAX_DENSE_DIM, what, "Split the rotation up.")
         local = SparsePauliOp(PauliList.from_symplectic(z[:, qubits], x[:, qubits]), coeffs)
         values, vectors = Hermitian(local, 2 ** len(qubits)).eigh
         steps.append(BasisStep(vectors.conj().T, qubits))
@@ -96,10 +100,16 @@ def _groups(terms: SparsePauliOp) -> np.ndarray:
     return connected_components(links, directed=False)[1] if links.any() else np.arange(len(terms))
 
 
+def walsh_hadamard(values: np.ndarray) -> np.ndarray:
+    """Return the diagonal of the Z strings with these weights. Up to a factor, it inverts too."""
+    for _ in range(len(values).bit_length() - 1):
+        values = np.concatenate([values[::2] + values[1::2], values[::2] - values[1::2]])
+    return values
+
+
 def _diagonal_steps(values: np.ndarray, qubits: Sequence[int]) -> Iterator[PauliStep]:
-    """Yield the Z strings of a traceless diagonal, by the Walsh-Hadamard transform."""
-    for _ in qubits:
-        values = np.concatenate([values[::2] + values[1::2], values[::2] - values[1::2]]) / 2
+    """Yield the Z strings of a traceless diagonal."""
+    values = walsh_hadamard(values / len(values))
     for mask in np.flatnonzero(abs(values) > 1e-15 * abs(values).max()).tolist():
         used = [qubit for bit, qubit in enumerate(qubits) if mask >> bit & 1]
         yield PauliStep("Z" * len(used), used, float(values[mask]))

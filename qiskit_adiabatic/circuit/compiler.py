@@ -19,10 +19,11 @@ from qiskit.synthesis import OneQubitEulerDecomposer
 from .._kernels.adjoint import COMMUTING, DENSE, LANE_BITS, PAIR, Program
 from ..algebra import Hermitian
 from .angles import Columns
-from .axis import BasisStep, factorise
+from .axis import BasisStep, factorise, walsh_hadamard
 from .decompose import Fixed, Rotation, read
 
 _MAX_BATCHED_QUBITS = 9  # above this, lanes of amplitudes are about as fast, for any batch
+_MANY_TERMS, _TABLED = 64, 2**24  # terms that repay a table of coefficients; entries in all tables
 
 
 class _Pauli(NamedTuple):
@@ -47,12 +48,13 @@ class _Compiler:
         self.z = [_Pauli(z=1 << (shift + qubit)) for qubit in range(num_qubits)]
         self.runs: dict[int, list[_Turn]] = {}  # one-qubit turns not yet written, by qubit
         self.diagonal: list[_Turn] = []  # not yet written; they come before all those runs
+        self.masks: set[int] = set()  # their distinct Z strings
         self.previous: tuple[int, list[_Turn]] = -1, []  # the last wide flip, and its place
         self.operations: list[tuple[int, ...]] = []
         self.rotations: list[tuple[int, int, float]] = []  # axis, column, scale
         self.flipped = 0  # the bits that the operations so far may flip
         self.members: list[tuple[int, int]] = []
-        self.matrices = [np.empty(0, complex)]
+        self.matrices, self.entries = [np.empty(0, complex)], 0
 
     def pauli(self, label: str, qubits: Iterable[int]) -> _Pauli:
         result = _Pauli(phase=3 * label.count("Y") % 4)  # Y = -iZX
@@ -106,9 +108,15 @@ class _Compiler:
         (count, earlier), axis = self.previous, turns[0][0]
         key = axis.x, axis.phase % 2
         if count == len(self.operations) - 1 and key == (earlier[0][0].x, earlier[0][0].phase % 2):
-            first, turns = self.operations[-2][1], earlier + turns
-            del self.operations[-2:], self.rotations[first:]
-            self.write_commuting(turns)
+            del self.rotations[self.operations.pop()[1] :]
+            kind, first, *_, signs, _ = self.operations.pop()
+            if kind == PAIR:
+                del self.rotations[first:]
+                self.write_commuting(earlier + turns)
+            else:
+                self.write_commuting(turns)
+                _, _, *middle, new, reach = self.operations.pop()
+                self.operations.append((kind, first, *middle, signs | new, reach))
         self.previous = len(self.operations), turns
 
     def add_matrix(self, matrix: np.ndarray, qubits: Sequence[int]) -> None:
@@ -121,7 +129,8 @@ class _Compiler:
         self.write_diagonal()
         flips = reduce(lambda ps, q: ps + [p.times(self.x[q]) for p in ps], qubits, [_Pauli()])
         signs = np.array([1 - flip.phase for flip in flips])  # The frame is real: phase is 0 or 2.
-        first, start = len(self.members), sum(map(len, self.matrices))
+        first, start = len(self.members), self.entries
+        self.entries += matrix.size
         self.members += [(p.x, p.z) for p in flips + [self.z[qubit] for qubit in qubits]]
         self.matrices.append((signs[:, None] * matrix * signs - np.eye(len(flips))).ravel())
         self.flipped = reduce(or_, (flip.x for flip in flips), self.flipped)
@@ -136,8 +145,9 @@ class _Compiler:
         flip = next((axis for axis, _, _ in turns if axis.x), None)
         if flip is None:
             self.diagonal += turns
+            self.masks.update(axis.z for axis, _, _ in turns)
             return
-        if any((flip.x & axis.z).bit_count() % 2 for axis, _, _ in self.diagonal):
+        if any((flip.x & mask).bit_count() % 2 for mask in self.masks):
             self.write_diagonal()
         p = flip.z ^ q if flip.phase % 2 else flip.z
         self.write(PAIR, turns, [a.phase % 2 if a.x else 2 for a, _, _ in turns], flip.x, p, q)
@@ -145,7 +155,7 @@ class _Compiler:
     def write_diagonal(self) -> None:
         if self.diagonal:
             self.write_commuting(self.diagonal)
-        self.diagonal = []
+        self.diagonal, self.masks = [], set()
 
     def write_commuting(self, turns: list[_Turn]) -> None:
         axis, masks = turns[0][0], [axis.z for axis, _, _ in turns]
@@ -178,6 +188,24 @@ class _Compiler:
         return np.column_stack([flips, signs, outputs])[kept], weights[kept]
 
 
+def _tabulated(
+    terms: np.ndarray, weights: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sum each large set of terms that differ only in their signs into one, with a table."""
+    x, z, outputs = terms.T
+    keys = 2 * (outputs * size + x) + np.bitwise_count(x & z) % 2
+    _, firsts, groups, counts = np.unique(keys, True, True, True)
+    chosen = np.argsort(-counts)[: min((counts >= _MANY_TERMS).sum(), max(_TABLED // size, 1))]
+    tables, numbers = np.zeros((len(chosen), size)), np.full(len(counts), -1)
+    numbers[chosen] = range(len(chosen))
+    summed = numbers[groups] >= 0
+    np.add.at(tables, (numbers[groups[summed]], z[summed]), weights[summed])
+    for table in tables:
+        table[:] = walsh_hadamard(table)
+    summed[firsts] = False
+    return np.column_stack([terms, numbers[groups]])[~summed], weights[~summed], tables
+
+
 def _by_first_link(circuit: QuantumCircuit, used: Sequence[int]) -> list[int]:
     """Order qubits as their gates will be written, so that the state's reach grows slowly."""
     links = [
@@ -203,7 +231,7 @@ def compile_program(
     compiler.add(read(circuit, [place.get(qubit, -1) for qubit in range(circuit.num_qubits)]))
     compiler.end_runs(range(num_qubits))
     compiler.write_diagonal()
-    terms, weights = compiler.measured(observables, used)
+    observed = _tabulated(*compiler.measured(observables, used), 2 ** (num_qubits + shift))
     offset = len(columns.nonlinear)  # Those were numbered -1, -2, ... and come first.
     angles = {angle: n for n, angle in enumerate(sorted({r[1:] for r in compiler.rotations}))}
     rotations = [(r[0], r[1] + offset, angles[r[1:]]) for r in compiler.rotations]
@@ -214,8 +242,7 @@ def compile_program(
         np.array([scale for _, scale in angles], float),
         np.array(compiler.members, np.int64).reshape(-1, 2),
         np.concatenate(compiler.matrices),
-        terms,
-        weights,
+        *observed,
         size=2 ** (num_qubits + shift - LANE_BITS),
         samples=2**shift,
     )

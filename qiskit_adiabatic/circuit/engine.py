@@ -137,4 +137,4 @@ class Engine:
 def _only(program: Program, output: int) -> Program:
     """Return the program with just one of its observables."""
     own = program.terms[:, 2] == output
-    return program._replace(terms=program.terms[own] * [1, 1, 0], weights=program.weights[own])
+    return program._replace(terms=program.terms[own] * [1, 1, 0, 1], weights=program.weights[own])

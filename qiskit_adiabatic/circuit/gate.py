@@ -99,7 +99,7 @@ class HamiltonianRotationGate(_DefinedByAngle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         size = 2**self.num_qubits
         if size > MAX_DENSE_DIM:  # On this error, Qiskit's simulators turn to the definition.
-            raise CircuitError(f"A matrix on {self.num_qubits} qubits is above the size limit.")
+            raise CircuitError(f"A matrix of {size} levels is above the limit of {MAX_DENSE_DIM}.")
         if self._axis.is_pauli_sum and size > 64:
             steps = factorise(self._axis)
             turns = [step for step in steps if isinstance(step, PauliStep)]

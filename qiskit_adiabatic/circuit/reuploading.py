@@ -40,7 +40,7 @@ def reuploading_circuit(
     """
     num_features = _checks.integer(num_features, "num_features")
     num_layers = _checks.integer(num_layers, "num_layers")
-    _check_size(num_layers * num_features)
+    _check_size(num_layers * (num_features + 3 * (variational_axes is None)))
     defaults = paper_axes(num_features)
     encoding = _axes(encoding_axes, defaults[0], "encoding_axes")
     variational = _axes(variational_axes, defaults[1], "variational_axes")

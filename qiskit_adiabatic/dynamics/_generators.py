@@ -21,7 +21,7 @@ from .._kernels.matrices import Entries, pack, to_slices
 from .._kernels.pauli import TILE, Strings, join, tabulate
 from ..algebra import Hermitian
 from ..algebra.matrix_free import MatrixFree, as_product, check_qubits, threaded_product, to_strings
-from ..algebra.operators import MAX_DENSE_DIM
+from ..algebra.operators import MAX_DENSE_DIM, expanded
 
 MAX_MIXED_QUBITS = 10
 _MAX_ENTRIES = 2**22  # in the generators as matrices
@@ -55,7 +55,7 @@ def as_jumps(jump_operators: Any, dim: int) -> list[Any]:
 
 def _as_jump(operator: Any, dim: int, name: str) -> Any:
     if isinstance(operator, SparseObservable):
-        operator = SparsePauliOp.from_sparse_observable(operator)
+        operator = expanded(operator, name)
     try:
         if isinstance(operator, str | Pauli | SparsePauliOp):
             operator = operator if isinstance(operator, SparsePauliOp) else SparsePauliOp(operator)

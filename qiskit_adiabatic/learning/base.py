@@ -29,7 +29,7 @@ MAX_STARTS = 1000
 MAX_LAYERS = 1000
 MAX_TABLE = 5_000_000  # entries of the matrix from features to angles
 _MAX_FULL_BATCH = 20_000  # rows
-_ROWS_TO_DEEPEN, _GOOD_LOSS = 300, 0.05  # with fewer rows or less loss, depth cannot prove itself
+_GENTLE, _STEEP = 0.3, 1.2  # the spread of a start's slopes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -95,6 +95,7 @@ class RotationEstimator(RotationModel):
         self._check_settings()
         warm = self.warm_start and self.__sklearn_is_fitted__()
         X, y = self._check_data(X, y, warm)
+        self._choose_shape(X.shape[1], 1)  # Too many features are refused before any copy is made.
         given = preparation.sample_weights(sample_weight, len(X))
         X, y, counts, copies = preparation.merge_duplicates(X, y, given)
         targets, loss = self._encode(y, counts, warm)
@@ -132,22 +133,25 @@ class RotationEstimator(RotationModel):
     def _screen(
         self, objective: Objective, copies: np.ndarray, rng: np.random.Generator
     ) -> training.Candidate:
-        """Search at the given depth, and at twice the default if one qubit may be too little."""
+        """Search, and if the held-out loss is poor try once more, deeper or with steeper starts."""
 
-        def search(shape: Shape, rng: np.random.Generator) -> training.Candidate:
+        def search(shape: Shape, slope: float, rng: np.random.Generator) -> training.Candidate:
             count = int(self.n_starts or (16 if self.encoding == "fixed" else 4))
-            trial, alphas = replace(objective, shape=shape), self._penalties(shape)
+            starts, alphas = (count, slope), self._penalties(shape)
             with progress_bar(count, "Starts", self.progress) as bar:
-                return training.search(trial, copies, alphas, count, rng, self.n_jobs, bar)
+                trial = replace(objective, shape=shape)
+                return training.search(trial, copies, alphas, starts, rng, self.n_jobs, bar)
 
-        shape, same_folds = objective.shape, copy.deepcopy(rng)
-        found = search(shape, rng)
-        free = self.num_layers is None and shape.dim == 2 and len(copies) >= _ROWS_TO_DEEPEN
-        if free and found.held_out > _GOOD_LOSS:
-            deeper = search(shape._replace(num_layers=2 * shape.num_layers), same_folds)
-            if deeper.held_out < 0.8 * found.held_out:
-                return deeper
-        return found
+        shape, rows, same_folds = objective.shape, len(copies), copy.deepcopy(rng)
+        found = search(shape, _GENTLE, rng)
+        # One qubit can run out of rotations. Few features can hold detail that gentle starts miss.
+        deeper = not self.num_layers and shape.dim == 2 and rows >= 300 and found.held_out > 0.05
+        steeper = shape.num_features <= 4 and rows >= 100 and found.held_out > 0.15
+        if not (deeper or steeper):
+            return found
+        shape = shape._replace(num_layers=shape.num_layers * (1 + deeper))
+        other = search(shape, _STEEP if steeper else _GENTLE, same_folds)
+        return other if other.held_out < 0.8 * found.held_out else found
 
     def _finish(
         self, objective: Objective, weights: np.ndarray, rng: np.random.Generator, curve: list

@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from .. import _checks
 from .base import MAX_OUTPUTS, RotationEstimator
 from .objective import Loss, logistic_loss, squared_loss
-from .preparation import without_outliers
+from .preparation import tamed
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -71,7 +71,7 @@ class AdiabaticClassifier(ClassifierMixin, RotationEstimator):
         return targets, partial(logistic_loss, sharpness=self._sharpness)
 
     def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return without_outliers(X, y[:, 0], 2)
+        return tamed(X, y[:, 0])
 
     def _needs(self, num_outputs: int) -> tuple[bool, int, int, int]:
         levels = max(num_outputs, 2)

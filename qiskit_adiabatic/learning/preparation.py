@@ -38,17 +38,22 @@ def merge_duplicates(
     return rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts, copies
 
 
-def without_outliers(X: np.ndarray, labels: np.ndarray, widths: float) -> np.ndarray:
-    """Pull in values so far out that standardising would flatten the rest of their column.
+def _middle(rows: np.ndarray) -> np.ndarray:
+    skipped = min(-(-len(rows) // 10), (len(rows) - 1) // 2)
+    return np.sort(rows, axis=0)[[skipped, -1 - skipped]]
 
-    Values may lie this many widths beyond the range that holds the middle 98% of every class, so
-    a rare and distant class is still learned.
+
+def tamed(X: np.ndarray, labels: np.ndarray, widths: float = 20) -> np.ndarray:
+    """Give the nearest ordinary value to those so far out that they would flatten their column.
+
+    They lie this many widths beyond the range that holds the middle 80% of every class, so a rare
+    and distant class is still learned.
     """
-    classes = (X[labels == label] for label in np.unique(labels))
-    ends = np.array([np.quantile(rows, [0.01, 0.99], axis=0, method="nearest") for rows in classes])
-    low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    ends = np.vstack([_middle(X[labels == label]) for label in np.unique(labels)])
+    low, high = ends.min(axis=0), ends.max(axis=0)
     reach = np.where(high > low, widths * (high - low), np.inf)
-    return X.clip(low - reach, high + reach)
+    tame = (low - reach <= X) & (high + reach >= X)
+    return X.clip(X.min(0, where=tame, initial=np.inf), X.max(0, where=tame, initial=-np.inf))
 
 
 def standardiser(X: np.ndarray, counts: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:

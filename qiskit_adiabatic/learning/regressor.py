@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from .. import _checks
 from .base import MAX_OUTPUTS, RotationEstimator
 from .objective import Loss, squared_loss
-from .preparation import without_outliers
+from .preparation import tamed
 
 _OWN_QUBITS = 4  # up to this many targets each get a qubit
 
@@ -60,9 +60,8 @@ class AdiabaticRegressor(MultiOutputMixin, RegressorMixin, RotationEstimator):
         return targets, partial(squared_loss, scale=1 / np.where(variance > 1e-20, variance, 1))
 
     def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        # A long tail carries information here, and a wild feature may explain a wild target.
-        wild = (without_outliers(y, np.zeros(len(y)), 2) != y).any(axis=1)
-        return without_outliers(X, wild, 20)
+        # A wild feature may explain a wild target, so those rows are a class of their own.
+        return tamed(X, (tamed(y, np.zeros(len(y)), 10) != y).any(axis=1))
 
     def _needs(self, num_outputs: int) -> tuple[bool, int, int, int]:
         fewest = num_outputs.bit_length()

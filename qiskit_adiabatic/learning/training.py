@@ -40,7 +40,7 @@ def search(
     objective: Objective,
     copies: np.ndarray,
     alphas: Sequence[float],
-    num_starts: int,
+    starts: tuple[int, float],
     rng: np.random.Generator,
     n_jobs: int | None,
     bar: Any,
@@ -48,7 +48,7 @@ def search(
     """Return the most promising weights, and the penalty with the lowest held-out loss.
 
     Each start holds out one fold and walks from the weakest penalty, where it finds the structure
-    in the data, to the strongest.
+    in the data, to the strongest. ``starts`` are their number, and the spread of their slopes.
     """
     if copies.sum() < _FEWEST_TO_VALIDATE:
         alphas = alphas[:1]
@@ -60,19 +60,19 @@ def search(
     dealt = np.diff(np.ceil((np.r_[0, copies.cumsum()] - np.c_[:_FOLDS]) / _FOLDS)) / copies
     dealt *= len(alphas) > 1
     trainable = get_ansatz(objective.shape).trainable
-    starts = rng.normal(0, 0.3 / extra_depth(objective.shape), (num_starts, *trainable.shape))
-    starts[:, -1] = rng.uniform(-np.pi, np.pi, starts[:, -1].shape)
+    tables = rng.normal(0, starts[1] / extra_depth(objective.shape), (starts[0], *trainable.shape))
+    tables[:, -1] = rng.uniform(-np.pi, np.pi, tables[:, -1].shape)
     walks = []
     for walk in Parallel(n_jobs, return_as="generator")(
         delayed(_walk)(sample, dealt[k % _FOLDS], start[trainable], alphas)
-        for k, start in enumerate(starts)
+        for k, start in enumerate(tables)
     ):
         walks.append(walk)
         bar.update()
     losses = np.sort([held_out for _, held_out in walks], axis=0)
     judge = sample.penalised(alphas[best := losses.sum(axis=0).argmin()])
     weights = min((path[best] for path, _ in walks), key=lambda w: judge(w)[0])
-    held_out = losses[: -(-num_starts // 2)].mean(axis=0).min()
+    held_out = losses[: -(-len(walks) // 2)].mean(axis=0).min()
     return Candidate(objective.shape, weights, alphas[best], held_out)
 
 
