@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import efficient_su2
-from qiskit.quantum_info import DensityMatrix, SparsePauliOp, random_hermitian, state_fidelity
+from qiskit.quantum_info import (
+    DensityMatrix,
+    SparsePauliOp,
+    random_hermitian,
+    random_pauli_list,
+    state_fidelity,
+)
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
@@ -150,3 +156,9 @@ def test_a_slow_run_reaches_the_learned_state():
 def test_bad_input_is_named(settings, cause):
     with pytest.raises(ValueError, match=cause):
         fit_circuit_qvi(**{"operator": "XX", "temperature": 1} | settings)
+
+
+def test_too_many_terms_for_the_default_ansatz_are_refused():
+    terms = SparsePauliOp(random_pauli_list(12, 3000, seed=0, phase=False))
+    with pytest.raises(ValueError, match="rotations is .* above the limit"):
+        fit_circuit_qvi(terms, 1)

@@ -120,3 +120,8 @@ def test_plots_draw_the_levels_and_populations():
     ax.clear()
     assert plot_populations(levels, result, ax=ax) is ax
     np.testing.assert_allclose(ax.lines[0].get_ydata(), result.fidelities, atol=1e-12)
+
+
+def test_a_huge_multiplet_of_idle_qubits_is_refused():
+    with pytest.raises(ValueError, match="idle qubits"):
+        spectrum("X" + "I" * 19, 2)

@@ -93,8 +93,13 @@ def lowest_levels(
     size = count + max(5, count // 2)
     if not _prefers_dense(hermitian, size):
         _check_block(size, hermitian.dim)
-        operator = operator if isinstance(operator, MatrixFree) else MatrixFree(operator)
         most = max_count or count + MAX_MULTIPLET
+        if hermitian.is_pauli_sum and (max_count or hermitian.dim > MAX_DENSE_DIM):
+            # Every level is doubled by each qubit that is idle, or beyond the number of terms.
+            strings = hermitian.paulis.paulis
+            needed = min(len(strings), int((strings.x | strings.z).any(axis=0).sum()))
+            _check_multiplet(hermitian.dim >> needed, most)
+        operator = operator if isinstance(operator, MatrixFree) else MatrixFree(operator)
         with one_blas_thread():
             if levels := _iterate(operator, count, most, size, start, tolerance, progress):
                 return levels
@@ -117,7 +122,10 @@ def _check_block(size: int, dim: int) -> None:
 
 def _check_multiplet(count: int, most: int) -> None:
     if count > most:
-        raise DegeneracyError(f"Finding whole degenerate multiplets takes over {most} levels.")
+        raise DegeneracyError(
+            f"Finding whole degenerate multiplets takes over {most} levels. Leave out idle qubits, "
+            "or split the levels with a small field."
+        )
 
 
 def _iterate(

@@ -58,7 +58,8 @@ def shaped(
     norm = partial(np.linalg.norm, axis=(-2, -1), keepdims=True)
     while True:
         remedy = "Shorten the run, loosen the tolerance, or use a constant shape."
-        _checks.within_limit(steps, MAX_STEPS, "The number of time steps", remedy)
+        least = 2 * steps if coarse is None else steps  # The first run only serves the second.
+        _checks.within_limit(least, MAX_STEPS, "The number of time steps", remedy)
         fine = run(profile.shares(steps, spans))
         if coarse is not None:
             better = fine + (fine - coarse) / 15  # Richardson's step, from order 4 to order 6

@@ -123,11 +123,10 @@ def protective_circuit(
     speed, (low, high) = as_envelope(envelope).speed, operator.eigh[0][[0, -1]]
     length, centre = high - low + 8 * width, (high + low) / 2
     size = math.ceil(math.log2(length / (1.6 * width)))
+    what, remedy = "The number of qubits that the pointer needs", "Widen pointer_width."
+    _checks.within_limit(size, MAX_POINTER_QUBITS, what, remedy)
     if num_pointer_qubits is not None:
-        size = _checks.integer(num_pointer_qubits, "num_pointer_qubits", size)
-    _checks.within_limit(
-        size, MAX_POINTER_QUBITS, "The size of the pointer", "Widen pointer_width."
-    )
+        size = _checks.integer(num_pointer_qubits, "num_pointer_qubits", size, MAX_POINTER_QUBITS)
 
     values, unit = np.arange(2**size), 2 * np.pi / length
     momentum = [("Z", [j], -unit * 2**j / 2) for j in range(size)]

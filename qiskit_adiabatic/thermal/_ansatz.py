@@ -38,6 +38,19 @@ def _reach(terms: SparsePauliOp) -> int:
     return len(states)
 
 
+def check_layers(terms: SparsePauliOp, num_layers: int) -> None:
+    """Refuse too large an ansatz before its axes are built. This counts repeated axes too."""
+    x, z = terms.paulis.x, terms.paulis.z
+    flips = np.unique(np.column_stack([x, (x & z).sum(axis=1) % 2 == 1]), axis=0)[:, :-1]
+    neighbours = (flips @ ((x | z).T @ (x | z)) & ~flips).sum(axis=1)
+    _check_rotations(num_layers * int(flips.sum(axis=1) @ (1 + neighbours)))
+
+
+def _check_rotations(count: int) -> None:
+    remedy = "Use a smaller num_layers, or an operator with fewer terms."
+    _checks.within_limit(count, MAX_ROTATIONS, "The number of rotations", remedy)
+
+
 def default_layer(terms: SparsePauliOp, keep_symmetries: bool) -> Layer:
     """Return one layer's rotations.
 
@@ -92,8 +105,7 @@ def _localised(axis: SparsePauliOp) -> tuple[tuple, tuple[Hermitian, list[int]]]
 
 def layered_circuit(layer: Layer, num_layers: int, ending: QuantumCircuit) -> QuantumCircuit:
     """Return the layer repeated, with a parameter for each rotation, and then the ending."""
-    remedy = "Use a smaller num_layers, or an operator with fewer terms."
-    _checks.within_limit(num_layers * len(layer), MAX_ROTATIONS, "The number of rotations", remedy)
+    _check_rotations(num_layers * len(layer))
     circuit = QuantumCircuit(ending.num_qubits)
     angles = ParameterVector("θ", num_layers * len(layer))
     for (axis, qubits), angle in zip(layer * num_layers, angles, strict=True):

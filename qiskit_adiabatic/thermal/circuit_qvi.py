@@ -16,7 +16,7 @@ from .._progress import progress_bar
 from ..algebra import Hermitian, OperatorLike, as_hermitian
 from ..circuit.decompose import rotations_of
 from ..circuit.engine import Engine
-from ._ansatz import default_layer, frames, layered_circuit
+from ._ansatz import check_layers, default_layer, frames, layered_circuit
 from ._preparation import from_basis_states
 from .circuit_state import CircuitThermalState
 from .gibbs import log_boltzmann
@@ -171,6 +171,8 @@ def fit_circuit_qvi(
     tolerance, product = _checks.positive(tolerance, "tolerance"), weights == "product"
     if num_layers is not None:
         num_layers = _checks.integer(num_layers, "num_layers")
+    if circuit is None:
+        check_layers(hamiltonian.paulis, num_layers or max(width // 2, 1))
     spectrum = np.linalg.eigvalsh(hamiltonian.matrix)
     temperature = wanted or _frozen(spectrum)
     exact = -logsumexp(-spectrum / temperature)
