@@ -6,7 +6,6 @@ usual one's, so 10 is linear. Gates are transpiled to RZ, SX and CX at level 1.
 """
 
 import tempfile
-import time
 from functools import cache, partial
 from pathlib import Path
 
@@ -21,19 +20,9 @@ from qiskit_adiabatic import algebra
 from qiskit_adiabatic.learning import ansatz, make_circle
 from qiskit_adiabatic.thermal import fit_circuit_qvi
 
-from .harness import duration
+from .harness import growth_rows
 
 ANGLES = np.random.default_rng(0).uniform(-3, 3, 10_000)
-
-
-def seconds(call):
-    """Return the best time within the budget. The caller has compiled what the call needs."""
-    times = []
-    while sum(times) < 0.2:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 @cache
@@ -201,11 +190,4 @@ def cases():
 
 
 def run():
-    for case, make, sizes, peer in cases():
-        make(sizes[0])()
-        usual, larger = (seconds(make(size)) for size in sizes)
-        row = {"Case": case, "Sizes": "{:,} and {:,}".format(*sizes), "Usual": duration(usual)}
-        row |= {"Larger": duration(larger), "Growth": f"{larger / usual:.1f}"}
-        other = peer and seconds(peer[1](sizes[0]))
-        row["Peer"] = f"{peer[0]} {duration(other)}" if peer else ""
-        yield row | {"Ratio": f"{float(f'{other / usual:.3g}'):,g}×" if peer else ""}
+    return growth_rows(cases())

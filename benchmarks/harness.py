@@ -60,3 +60,25 @@ def compare(case, prepare, args=(), peers=None, target="", **columns):
     first, peak, added = first_call(prepare, *args)
     row |= {"Target": target, **columns, "First call": duration(first)}
     return row | {"Peak memory": f"{peak:.0f} MB (+{added:.0f})"}
+
+
+def _seconds(call):
+    """Return the best time within the budget. The caller has compiled what the call needs."""
+    times = []
+    while sum(times) < 0.2:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def growth_rows(cases):
+    """Yield a row for each case's name, its maker, two sizes, and a peer's name and maker."""
+    for case, make, sizes, peer in cases:
+        make(sizes[0])()
+        usual, larger = (_seconds(make(size)) for size in sizes)
+        row = {"Case": case, "Sizes": "{:,} and {:,}".format(*sizes), "Usual": duration(usual)}
+        row |= {"Larger": duration(larger), "Growth": f"{larger / usual:.1f}"}
+        other = peer and _seconds(peer[1](sizes[0]))
+        row["Peer"] = f"{peer[0]} {duration(other)}" if peer else ""
+        yield row | {"Ratio": f"{float(f'{other / usual:.3g}'):,g}×" if peer else ""}

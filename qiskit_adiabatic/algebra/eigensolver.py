@@ -6,13 +6,14 @@ and H is then diagonalised in the block's span.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
+from scipy.linalg import eigh, eigh_tridiagonal
 
 from .. import _checks
 from .._kernels.threads import one_blas_thread, spread
@@ -103,10 +104,24 @@ def lowest_levels(
         with one_blas_thread():
             if levels := _iterate(operator, count, most, size, start, tolerance, progress):
                 return levels
-    energies, vectors = hermitian.eigh
+    levels = _dense(hermitian, count)
+    _check_multiplet(len(levels.energies), max_count or hermitian.dim)
+    return levels
+
+
+def _dense(operator: Hermitian, count: int) -> Levels:
+    """Diagonalise the matrix: only in part, if that is cheaper and holds the last multiplet."""
+    if 16 * (count + 1) < operator.dim:
+        matrix = operator.matrix if operator.matrix.imag.any() else operator.matrix.real
+        with one_blas_thread() if operator.dim <= SMALL_DIM else nullcontext():
+            energies, vectors = eigh(matrix, subset_by_index=(0, count), check_finite=False)
+        diagonal = matrix.diagonal().real
+        high = (abs(matrix).sum(axis=1) - abs(diagonal) + diagonal).max()  # Gershgorin's bound
+        if energies[-1] - energies[-2] > (distance := float(tie(energies[0], high))):
+            return Levels(energies[:-1], vectors[:, :-1], 0.0, distance)
+    energies, vectors = operator.eigh
     distance = float(tie(energies[0], energies[-1]))
     count = _whole(energies, count, distance)
-    _check_multiplet(count, max_count or count)
     return Levels(energies[:count], vectors[:, :count].copy(), 0.0, distance)
 
 

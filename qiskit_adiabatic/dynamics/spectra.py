@@ -22,6 +22,8 @@ from ..algebra.matrix_free import MatrixFree, check_qubits
 from ._states import check_stored, probabilities
 from .hamiltonian import TimeDependentHamiltonian
 
+_BATCHED_DIM = 32  # up to here, all levels at all times cost less than a loop over the times
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spectrum:
@@ -83,12 +85,15 @@ def level_solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]
     """Return ``levels(time, count)``, which starts each large problem from the last one."""
     check_qubits(hamiltonian.dim)
     dim, last = hamiltonian.dim, None
+    stack = np.array([op.matrix for op in hamiltonian.operators if dim <= SMALL_DIM])
+    stack = stack if stack.imag.any() else stack.real.copy()
 
     def levels(time: float, count: int, **options: Any) -> Levels:
         nonlocal last
-        operator = (
-            Hermitian(hamiltonian.matrices(time), dim) if dim <= SMALL_DIM else hamiltonian.at(time)
-        )
+        if dim <= SMALL_DIM:
+            operator = Hermitian(np.einsum("k,kij->ij", hamiltonian.coefficients(time), stack), dim)
+        else:
+            operator = hamiltonian.at(time)
         found = lowest_levels(operator, min(count, dim), start=last, **options)
         last = found.vectors
         return found
@@ -116,20 +121,20 @@ def ground_fidelities(
 ) -> np.ndarray:
     """Return each state's probability of being in the whole ground space of H at its time."""
     fidelities = np.empty(len(times))
-    if hamiltonian.dim <= SMALL_DIM:
+    if hamiltonian.dim <= _BATCHED_DIM:
         for part in np.array_split(range(len(times)), 1 + len(times) * hamiltonian.dim**2 // 2**20):
             matrices = hamiltonian.matrices(times[part])
             energies, vectors = np.linalg.eigh(matrices if matrices.imag.any() else matrices.real)
             ground = energies <= energies[:, :1] + tie(energies[:, :1], energies[:, -1:])
             fidelities[part] = (probabilities(vectors, states[part]) * ground).sum(axis=1)
     else:
+        solve = level_solver(hamiltonian)
         with progress_bar(len(times), "Fidelities") as bar:
             for i, (time, state) in enumerate(zip(times, states, strict=True)):
-                if state.ndim == 1:
+                if state.ndim == 1 and hamiltonian.dim > SMALL_DIM:
                     fidelities[i] = ground_weight(MatrixFree(hamiltonian.at(time)), state)
                 else:
-                    vectors = lowest_levels(hamiltonian.at(time), 1).vectors
-                    fidelities[i] = probabilities(vectors, state).sum()
+                    fidelities[i] = probabilities(solve(time, 1).vectors, state).sum()
                 bar.update()
     return fidelities.clip(0, 1)
 
