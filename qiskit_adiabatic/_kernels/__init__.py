@@ -5,11 +5,15 @@ Kernels release the GIL and are spread over Python threads by :mod:`.threads`. N
 and safe under threads and forks.
 """
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 
+# Numba renews a cached kernel only when its own file changes, but it holds code from others too.
+_REVISION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
@@ -19,6 +23,7 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile, on first use, a function that Python calls; the machine code is cached on disk."""
+    function.__qualname__ += f"_{_REVISION:x}"
     try:
         return numba.njit(function, cache=True, nogil=True, **_OPTIONS | options)
     except RuntimeError:  # No folder can be written, so each process compiles anew.
