@@ -1,7 +1,8 @@
 """The other calls of the dynamics and thermal parts, timed as in the table above.
 
 Tracks are the published circle model's at g = 20, sweeps are Ising chains, and the particle is the
-paper's well. Where a peer can do the job, it gets its matrices ready-made.
+paper's well. Where a peer can do the job, it gets its matrices ready-made. `eigsh` does not check
+that it has whole multiplets, as `spectrum` does.
 """
 
 import warnings

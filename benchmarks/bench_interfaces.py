@@ -1,8 +1,10 @@
 """The calls around a fit, through the public interface, at a usual size and at ten times that.
 
-Each time is the best of the warm calls that fit in a fifth of a second; a slower call is timed
-once. A peer runs at the usual size, on the same circuit. Growth is the larger job's time over the
-usual one's, so 10 is linear. Gates are transpiled to RZ, SX and CX at level 1.
+Each time is the best of three or more warm calls, or of as many as fit in a second. A peer runs at
+the usual size, on the same circuit. Growth is the larger job's time over the usual one's, so 10 is
+linear. Gates are transpiled to RZ, SX and CX at level 1. The stock gates check, name and factorise
+nothing, which makes them faster where every axis is new. On Aer the peer's circuit is transpiled
+beforehand, and ours in each call, so that it follows any change to the backend.
 """
 
 import tempfile

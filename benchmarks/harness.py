@@ -65,7 +65,7 @@ def compare(case, prepare, args=(), peers=None, target="", **columns):
 def _seconds(call):
     """Return the best time within the budget. The caller has compiled what the call needs."""
     times = []
-    while sum(times) < 0.2:
+    while sum(times) < (0.2 if len(times) > 2 else 1):  # A lone call may hold a garbage collection.
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
