@@ -7,6 +7,7 @@ from .. import _checks
 
 
 def sample_weights(given: ArrayLike | None, size: int) -> np.ndarray:
+    """Return valid weights for this many rows, equal by default."""
     weights = np.ones(size) if given is None else _checks.real_array(given, "sample_weight")
     if weights.shape != (size,):
         raise ValueError(f"sample_weight must have shape ({size},), got {weights.shape}.")
