@@ -19,7 +19,7 @@ from .. import _checks
 from .._kernels.threads import one_blas_thread, spread
 from .._progress import progress_bar
 from .matrix_free import MatrixFree
-from .operators import MAX_DENSE_DIM, Hermitian
+from .operators import MAX_DENSE_DIM, Hermitian, real_if_exact
 
 MAX_BLOCK_ENTRIES = 2**28
 MAX_MULTIPLET = 512
@@ -112,7 +112,7 @@ def lowest_levels(
 def _dense(operator: Hermitian, count: int) -> Levels:
     """Diagonalise the matrix: only in part, if that is cheaper and holds the last multiplet."""
     if 16 * (count + 1) < operator.dim:
-        matrix = operator.matrix if operator.matrix.imag.any() else operator.matrix.real
+        matrix = real_if_exact(operator.matrix)
         with one_blas_thread() if operator.dim <= SMALL_DIM else nullcontext():
             energies, vectors = eigh(matrix, subset_by_index=(0, count), check_finite=False)
         diagonal = matrix.diagonal().real

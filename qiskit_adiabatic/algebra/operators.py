@@ -70,7 +70,7 @@ class Hermitian:
     @cached_property
     def eigh(self) -> tuple[np.ndarray, np.ndarray]:
         """The ascending eigenvalues, and the eigenvectors as columns (real if the matrix is)."""
-        return np.linalg.eigh(self.matrix if self.matrix.imag.any() else self.matrix.real)
+        return np.linalg.eigh(real_if_exact(self.matrix))
 
     def __repr__(self) -> str:
         return f"Hermitian({self.data!r})"
@@ -79,6 +79,11 @@ class Hermitian:
 OperatorLike: TypeAlias = (
     str | Pauli | SparsePauliOp | SparseObservable | Operator | sparse.sparray | ArrayLike
 ) | Hermitian
+
+
+def real_if_exact(array: np.ndarray) -> np.ndarray:
+    """Return a view of the real part if there is no other, since real algebra is much cheaper."""
+    return array if array.imag.any() else array.real
 
 
 def check_dense(dim: int) -> None:

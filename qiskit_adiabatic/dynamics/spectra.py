@@ -19,6 +19,7 @@ from ..algebra.eigensolver import (
     tie,
 )
 from ..algebra.matrix_free import MatrixFree, check_qubits
+from ..algebra.operators import real_if_exact
 from ._states import check_stored, probabilities
 from .hamiltonian import TimeDependentHamiltonian
 
@@ -86,7 +87,7 @@ def level_solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]
     check_qubits(hamiltonian.dim)
     dim, last = hamiltonian.dim, None
     stack = np.array([op.matrix for op in hamiltonian.operators if dim <= SMALL_DIM])
-    stack = stack if stack.imag.any() else stack.real.copy()
+    stack = np.ascontiguousarray(real_if_exact(stack))
 
     def levels(time: float, count: int, **options: Any) -> Levels:
         nonlocal last
@@ -124,7 +125,7 @@ def ground_fidelities(
     if hamiltonian.dim <= _BATCHED_DIM:
         for part in np.array_split(range(len(times)), 1 + len(times) * hamiltonian.dim**2 // 2**20):
             matrices = hamiltonian.matrices(times[part])
-            energies, vectors = np.linalg.eigh(matrices if matrices.imag.any() else matrices.real)
+            energies, vectors = np.linalg.eigh(real_if_exact(matrices))
             ground = energies <= energies[:, :1] + tie(energies[:, :1], energies[:, -1:])
             fidelities[part] = (probabilities(vectors, states[part]) * ground).sum(axis=1)
     else:

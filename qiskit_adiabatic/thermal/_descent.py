@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..algebra.operators import real_if_exact
 from ._energy import energy, hamiltonian, moments
 from ._matrices import gauss_rules
 from ._optimize import adam
@@ -50,7 +51,7 @@ class Descent:
 
     def beside(self, exact: ThermalState, matrix: Any) -> ThermalState:
         """Descend on an operator's matrix, and measure the errors against its exact state."""
-        matrix = matrix if matrix.imag.any() else matrix.real.copy()
+        matrix = np.ascontiguousarray(real_if_exact(matrix))
         _, levels, vectors, log_p = self(None, None, matrix, exact.log_probabilities)
         errors = abs(levels - exact.levels[: len(levels)])
         if errors.max() > 1e-3 * np.linalg.norm(matrix, np.inf):

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .. import _checks
 from ..algebra import Hermitian, OperatorLike, as_hermitian
+from ..algebra.operators import real_if_exact
 
 
 def log_boltzmann(levels: np.ndarray, temperature: float, resolution: float = 0.0) -> np.ndarray:
@@ -55,14 +56,9 @@ def _is_ladder(links: np.ndarray) -> bool:
     return bool((links.any(axis=1) & (first < np.arange(len(links))))[1:].all())
 
 
-def _dense(operator: Hermitian) -> np.ndarray:
-    """Return the matrix, as a real one if it is."""
-    return operator.matrix if operator.matrix.imag.any() else operator.matrix.real
-
-
 def diagonalize(operator: Hermitian) -> tuple[np.ndarray, np.ndarray]:
     """Return all levels in ascending order, and the eigenvectors as columns."""
-    levels, vectors = _eigh(_dense(operator))
+    levels, vectors = _eigh(real_if_exact(operator.matrix))
     order = np.argsort(levels, kind="stable")
     return levels[order], vectors.take(order, axis=1)
 
@@ -76,7 +72,7 @@ def gibbs_state(operator: OperatorLike, temperature: float) -> DensityMatrix:
     array([0., 1.])
     """
     temperature = _checks.positive(temperature, "temperature", or_zero=True)
-    matrix = _dense(as_hermitian(operator))
+    matrix = real_if_exact(as_hermitian(operator).matrix)
     sectors = [_eigh(each) for each in _halves(matrix) or [matrix]]
     levels = np.concatenate([each[0] for each in sectors])
     log_p = log_boltzmann(levels, temperature, resolution(levels)).reshape(len(sectors), -1)
