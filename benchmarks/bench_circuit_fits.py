@@ -12,7 +12,7 @@ from qiskit import transpile
 from qiskit.quantum_info import state_fidelity
 
 from qiskit_adiabatic.thermal import fit_circuit_qvi
-from tests.test_circuit_qvi import gibbs, heisenberg, ising, two_local
+from tests.thermal.circuits.test_circuit_qvi import gibbs, heisenberg, ising, two_local
 
 from .harness import duration
 

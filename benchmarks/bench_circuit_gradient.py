@@ -8,9 +8,9 @@ import numpy as np
 from qiskit import QuantumCircuit
 
 from qiskit_adiabatic.algebra import as_hermitian
-from qiskit_adiabatic.thermal._ansatz import default_layer, layered_circuit
-from qiskit_adiabatic.thermal.circuit_qvi import FreeEnergy
-from tests.test_circuit_qvi import heisenberg
+from qiskit_adiabatic.thermal.circuits.ansatz import default_layer, layered_circuit
+from qiskit_adiabatic.thermal.circuits.fit import FreeEnergy
+from tests.thermal.circuits.test_circuit_qvi import heisenberg
 
 from .harness import compare
 from .peers import jax_gradient

@@ -19,7 +19,8 @@ from sklearn.datasets import make_classification
 
 import qiskit_adiabatic as qa
 from qiskit_adiabatic import algebra
-from qiskit_adiabatic.learning import ansatz, make_circle
+from qiskit_adiabatic.learning import make_circle
+from qiskit_adiabatic.learning.estimators import ansatz
 from qiskit_adiabatic.thermal import fit_circuit_qvi
 
 from .harness import growth_rows

@@ -23,7 +23,7 @@ from scipy.sparse.linalg import eigsh, lobpcg
 from threadpoolctl import threadpool_limits
 
 from qiskit_adiabatic.algebra import as_hermitian
-from qiskit_adiabatic.algebra.eigensolver import lowest_levels
+from qiskit_adiabatic.linalg.eigensolver import lowest_levels
 
 from .harness import duration
 

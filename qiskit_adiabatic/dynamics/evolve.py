@@ -8,10 +8,14 @@ import numpy as np
 
 from .. import _checks
 from .._progress import progress_bar
-from ._exact import follow
-from ._generators import as_jumps
-from ._propagators import MAX_DIM, as_tolerance
-from ._states import (
+from .equations.generators import as_jumps
+from .methods.exact import follow
+from .methods.propagators import MAX_DIM, as_tolerance
+from .methods.solver import check_size, solve
+from .result import Evolution
+from .systems.fields import MAX_FIELD_DIM, Drive, control_fields
+from .systems.hamiltonian import TimeDependentHamiltonian
+from .systems.states import (
     StateLike,
     as_columns,
     as_state,
@@ -20,12 +24,8 @@ from ._states import (
     from_columns,
     starting_state,
 )
-from .fields import MAX_FIELD_DIM, Drive, control_fields
-from .hamiltonian import TimeDependentHamiltonian
-from .result import Evolution
-from .solver import check_size, solve
-from .timings import Timing, durations_of
-from .track import Track
+from .systems.timings import Timing, durations_of
+from .systems.track import Track
 
 
 def evolve(

@@ -11,10 +11,11 @@ from scipy import fft
 from .. import _checks
 from .._progress import progress_bar
 from ..algebra import OperatorLike, as_hermitian
-from ._exact import final_frames
-from ._profile import Profile, Shape, as_profile
-from ._propagators import ENTRIES, MAX_DIM, as_tolerance, product, shaped, turn
-from ._states import (
+from .methods.exact import final_frames
+from .methods.propagators import ENTRIES, MAX_DIM, as_tolerance, product, shaped, turn
+from .result import Evolution, plain
+from .systems.profile import Profile, Shape, as_profile
+from .systems.states import (
     StateLike,
     as_columns,
     as_observable,
@@ -24,8 +25,7 @@ from ._states import (
     ground_size,
     starting_state,
 )
-from .result import Evolution, plain
-from .track import Track
+from .systems.track import Track
 
 MAX_MOMENTA = 2**16
 _TAIL = 8  # standard deviations of the pointer that the grids cover, in position and in momentum

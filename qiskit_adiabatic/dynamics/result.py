@@ -8,9 +8,9 @@ import numpy as np
 from qiskit.quantum_info import DensityMatrix, Statevector
 
 from ..algebra import OperatorLike
-from ..algebra.matrix_free import MatrixFree
-from ._states import as_observable
-from .spectra import ground_fidelities
+from ..linalg.matrix_free import MatrixFree
+from .spectra.levels import ground_fidelities
+from .systems.states import as_observable
 
 
 @dataclass(frozen=True, eq=False, repr=False)

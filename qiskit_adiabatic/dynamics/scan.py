@@ -6,11 +6,11 @@ import numpy as np
 
 from .. import _checks
 from .._progress import progress_bar
-from ._exact import follow
-from ._propagators import MAX_DIM
-from ._states import check_levels, ground_size
-from .timings import ConstantSpeed, Resonant, Timing, durations_of
-from .track import Track
+from .methods.exact import follow
+from .methods.propagators import MAX_DIM
+from .systems.states import check_levels, ground_size
+from .systems.timings import ConstantSpeed, Resonant, Timing, durations_of
+from .systems.track import Track
 
 MAX_SCAN = 10**6
 _WINDOW = 2.5  # how far past the last failure the scan goes on, as a factor in g

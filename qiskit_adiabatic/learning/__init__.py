@@ -1,10 +1,10 @@
 """Neural networks and scikit-learn estimators made of rotations."""
 
-from .classifier import AdiabaticClassifier
 from .datasets import make_circle, make_interval, paper_track
-from .model import Verification
-from .qnn import AdjointQNN
-from .regressor import AdiabaticRegressor
+from .estimators.classifier import AdiabaticClassifier
+from .estimators.model import Verification
+from .estimators.regressor import AdiabaticRegressor
+from .networks.adjoint import AdjointQNN
 
 __all__ = [
     "AdiabaticClassifier",

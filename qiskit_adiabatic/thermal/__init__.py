@@ -1,18 +1,18 @@
 """Thermal density matrices, after "Inferring the quantum density matrix with machine learning"."""
 
-from .bases import FourierBasis, HermiteBasis
-from .circuit_qvi import fit_circuit_qvi
-from .circuit_state import CircuitThermalState
+from .circuits.fit import fit_circuit_qvi
+from .circuits.state import CircuitThermalState
 from .entropy import relative_entropy
-from .flows import TanhFlow
-from .gibbs import gibbs_state
-from .lattice import LatticeFit, fit_lattice_gap
-from .particle import Particle
-from .paths import Paths
-from .qml import fit_qml
+from .operators.gibbs import gibbs_state
+from .particles.bases import FourierBasis, HermiteBasis
+from .particles.flows import TanhFlow
+from .particles.particle import Particle
+from .paths.lattice import LatticeFit, fit_lattice_gap
+from .paths.qml import fit_qml
+from .paths.sampler import sample_paths
+from .paths.samples import Paths
 from .qvi import fit_qvi
-from .sampler import sample_paths
-from .state import ThermalState
+from .results import ThermalState
 
 __all__ = [
     "CircuitThermalState",

@@ -7,9 +7,9 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix
 
 from ..algebra import as_hermitian
-from ._matrices import overlap_matrix
-from .gibbs import diagonalize
-from .state import ThermalState
+from .operators.gibbs import diagonalize
+from .particles.matrices import overlap_matrix
+from .results import ThermalState
 
 
 def _spectrum(state: Any, name: str) -> tuple[np.ndarray, np.ndarray]:

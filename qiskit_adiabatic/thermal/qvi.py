@@ -4,14 +4,14 @@ import warnings
 
 from .. import _checks
 from ..algebra import OperatorLike, as_hermitian
-from . import _fit_operator
-from ._descent import Descent
-from ._fit_particle import fit_particle
-from ._optimize import adam_settings
-from ._problem import TOLERANCES, Problem
-from .family import BasisLike, FlowLike, resolve
-from .particle import Particle, is_function
-from .state import ThermalState
+from .operators import fit as _fit_operator
+from .particles.descent import Descent
+from .particles.family import BasisLike, FlowLike, resolve
+from .particles.fit import fit_particle
+from .particles.optimize import adam_settings
+from .particles.particle import Particle, is_function
+from .particles.problem import TOLERANCES, Problem
+from .results import ThermalState
 
 
 def fit_qvi(

@@ -1,0 +1,1 @@
+"""Exact expectations of a circuit, and their gradients, for batches of parameter values."""

@@ -1,0 +1,1 @@
+"""The instantaneous levels and gaps of a system."""

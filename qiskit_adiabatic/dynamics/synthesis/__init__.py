@@ -1,0 +1,1 @@
+"""Finite-time runs as circuits."""

@@ -1,0 +1,1 @@
+"""What is run: schedules, time-dependent Hamiltonians, tracks and their timings."""

@@ -1,0 +1,1 @@
+"""Circuits and evolutions as qiskit-machine-learning networks."""

@@ -1,0 +1,1 @@
+"""Linear operators, Lanczos, the eigensolver, symmetry sectors and the rule for degeneracy."""

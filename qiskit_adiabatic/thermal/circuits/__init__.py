@@ -1,0 +1,1 @@
+"""Gibbs states as circuits and tracks."""

@@ -1,0 +1,1 @@
+"""Thermal states of qubit systems."""

@@ -1,0 +1,1 @@
+"""Particles in potentials: domains, bases, flows and variational inference."""

@@ -1,0 +1,1 @@
+"""Imaginary-time paths: samplers, estimators, maximum likelihood and the lattice fit."""
