@@ -1,55 +1,7 @@
-"""Adiabatic quantum learning and thermal density matrices for Qiskit."""
+"""Design and check adiabatic protocols, and infer and prepare thermal states, with Qiskit."""
 
-from .circuit import HamiltonianRotationGate, reuploading_circuit
-from .dynamics import (
-    ConstantSpeed,
-    Counterdiabatic,
-    Evolution,
-    MinimumGap,
-    Reading,
-    Resonant,
-    SmoothRamp,
-    Spectrum,
-    TimeDependentHamiltonian,
-    Timing,
-    Track,
-    control_fields,
-    evolve,
-    finite_time_circuit,
-    minimum_gap,
-    protective_circuit,
-    protective_measurement,
-    required_g,
-    spectrum,
-)
-from .learning import AdiabaticClassifier, AdiabaticRegressor, AdjointQNN
-from .storage import load, save
+import lazy_loader
 
-__all__ = [
-    "AdiabaticClassifier",
-    "AdiabaticRegressor",
-    "AdjointQNN",
-    "ConstantSpeed",
-    "Counterdiabatic",
-    "Evolution",
-    "HamiltonianRotationGate",
-    "MinimumGap",
-    "Reading",
-    "Resonant",
-    "SmoothRamp",
-    "Spectrum",
-    "TimeDependentHamiltonian",
-    "Timing",
-    "Track",
-    "control_fields",
-    "evolve",
-    "finite_time_circuit",
-    "load",
-    "minimum_gap",
-    "protective_circuit",
-    "protective_measurement",
-    "required_g",
-    "reuploading_circuit",
-    "save",
-    "spectrum",
-]
+# The public names are listed in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__version__ = "0.2.0"

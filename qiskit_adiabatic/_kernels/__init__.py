@@ -5,15 +5,17 @@ Kernels release the GIL and are spread over Python threads by :mod:`.threads`. N
 and safe under threads and forks.
 """
 
+import re
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 
-# Numba renews a cached kernel only when its own file changes, but it holds code from others too.
-_REVISION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_FOLDER = Path(__file__).parent
+_SIBLING_IMPORT = re.compile(rb"^from \.(\w+) import", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
@@ -21,9 +23,20 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+@cache
+def _revision(module: str) -> int:
+    """Return a checksum of a kernel module, and of those that it imports from this folder.
+
+    Numba renews a cached kernel only when its own file changes, but it holds code from others too.
+    """
+    source = (_FOLDER / f"{module}.py").read_bytes()
+    imported = [_revision(name.decode()) for name in _SIBLING_IMPORT.findall(source)]
+    return zlib.crc32(source + repr([imported, _OPTIONS]).encode())
+
+
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile, on first use, a function that Python calls; the machine code is cached on disk."""
-    function.__qualname__ += f"_{_REVISION:x}"
+    function.__qualname__ += f"_{_revision(Path(function.__code__.co_filename).stem):x}"
     try:
         return numba.njit(function, cache=True, nogil=True, **_OPTIONS | options)
     except RuntimeError:  # No folder can be written, so each process compiles anew.

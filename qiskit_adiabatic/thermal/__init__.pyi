@@ -1,0 +1,15 @@
+from .circuits.fit import fit_circuit_qvi as fit_circuit_qvi
+from .circuits.state import CircuitThermalState as CircuitThermalState
+from .entropy import relative_entropy as relative_entropy
+from .operators.gibbs import gibbs_state as gibbs_state
+from .particles.bases import FourierBasis as FourierBasis
+from .particles.bases import HermiteBasis as HermiteBasis
+from .particles.flows import TanhFlow as TanhFlow
+from .particles.particle import Particle as Particle
+from .paths.lattice import LatticeFit as LatticeFit
+from .paths.lattice import fit_lattice_gap as fit_lattice_gap
+from .paths.qml import fit_qml as fit_qml
+from .paths.sampler import sample_paths as sample_paths
+from .paths.samples import Paths as Paths
+from .qvi import fit_qvi as fit_qvi
+from .results import ThermalState as ThermalState
