@@ -83,9 +83,9 @@ def test_damaged_foreign_and_newer_files(model, tmp_path):
     np.savez(path, a=np.ones(3))
     with pytest.raises(ValueError, match="not written by"):
         load(path)
-    newer = archive["header"].tobytes().replace(b'"version": 1', b'"version": 2')
+    newer = archive["header"].tobytes().replace(b'"version": 2', b'"version": 3')
     np.savez(path, **archive | {"header": np.frombuffer(newer, np.uint8)})
-    with pytest.raises(ValueError, match="version 2"):
+    with pytest.raises(ValueError, match="version 3"):
         load(path)
 
 

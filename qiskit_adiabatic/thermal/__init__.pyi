@@ -6,10 +6,16 @@ from .particles.bases import FourierBasis as FourierBasis
 from .particles.bases import HermiteBasis as HermiteBasis
 from .particles.flows import TanhFlow as TanhFlow
 from .particles.particle import Particle as Particle
+from .particles.state import ParticleState as ParticleState
+from .particles.state import SpatialState as SpatialState
 from .paths.lattice import LatticeFit as LatticeFit
 from .paths.lattice import fit_lattice_gap as fit_lattice_gap
 from .paths.qml import fit_qml as fit_qml
 from .paths.sampler import sample_paths as sample_paths
 from .paths.samples import Paths as Paths
+from .paths.state import SampledState as SampledState
+from .qubits import OperatorState as OperatorState
+from .qubits import QubitState as QubitState
 from .qvi import fit_qvi as fit_qvi
 from .results import ThermalState as ThermalState
+from .results import VariationalState as VariationalState

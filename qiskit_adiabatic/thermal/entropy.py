@@ -3,43 +3,24 @@
 from typing import Any
 
 import numpy as np
-from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import DensityMatrix
 
 from ..algebra import as_hermitian
+from ..algebra.states import as_state
 from .operators.gibbs import diagonalize
-from .particles.matrices import overlap_matrix
+from .qubits import QubitState
 from .results import ThermalState
+from .weights import entropy_of
 
-
-def _spectrum(state: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return a state's log-weights and eigenvectors."""
-    if isinstance(state, ThermalState):
-        return state.log_probabilities, state.vectors
-    try:
-        data = DensityMatrix.from_label(state).data if isinstance(state, str) else np.asarray(state)
-        single = data.dtype in (np.float32, np.complex64)
-        data = data.astype(complex)
-    except (QiskitError, TypeError, ValueError):
-        raise TypeError(f"{name} must be a quantum state, got {state!r}.") from None
-    if data.ndim == 1:
-        weights, vectors = np.vecdot(data, data).real[None], data[:, None]
-    else:
-        weights, vectors = diagonalize(as_hermitian(data, name))
-    slack = 1e-5 if single else 1e-8
-    if not (abs(weights.sum() - 1) < slack and weights.min() > -slack):
-        raise ValueError(
-            f"{name} must be a positive state of trace 1, got trace {weights.sum():.9g} and "
-            f"lowest weight {weights.min():.3g}."
-        )
-    exact = np.count_nonzero(vectors) == len(weights)  # a diagonal matrix hides no rounding
-    kept = weights > (0 if exact else 1e-7 if single else 4e-16 * weights.max() * len(data) ** 0.5)
-    vectors = vectors[:, kept] / np.linalg.norm(vectors[:, 0])
-    return np.log(weights[kept] / weights[kept].sum()), vectors
+# The weight of ρ outside σ's support that is put down to rounding or, for states in a fitted
+# basis, to the levels that the fits left out.
+_OUTSIDE_BY_ROUNDING = 1e-12
+_OUTSIDE_BY_TRUNCATION = 1e-5
+# Smaller squared overlaps are rounding, which a huge ln q would magnify.
+_LEAST_OVERLAP = 1e-26
 
 
 def relative_entropy(rho: Any, sigma: Any) -> float:
-    """Return S(ρ‖σ) = Tr ρ(ln ρ − ln σ) in nats: infinite if ρ has weight where σ has none.
+    """Return S(ρ‖σ) = Tr ρ(ln ρ − ln σ).
 
     A :class:`ThermalState` brings its log-weights, so weights far below rounding still count.
 
@@ -47,22 +28,52 @@ def relative_entropy(rho: Any, sigma: Any) -> float:
         rho: A ``ThermalState``, ``DensityMatrix``, ``Statevector``, array or label such as "+0".
         sigma: Another, of the same size. Two states of a particle need not share a basis.
 
+    Returns:
+        The relative entropy in nats. It is infinite if ρ has weight where σ has none.
+
+    Raises:
+        ValueError: If one is no state, or they are states of different systems.
+
     >>> relative_entropy("0", "+"), round(relative_entropy("0", np.eye(2) / 2), 6)
     (inf, 0.693147)
     """
-    (log_p, left), (log_q, right) = _spectrum(rho, "rho"), _spectrum(sigma, "sigma")
-    spaces = [getattr(state, "basis", None) for state in (rho, sigma)]
-    outside = 1e-12
-    if spaces[0] and spaces[1] and spaces[0].dim == spaces[1].dim:
-        overlaps, outside = left.T @ overlap_matrix(spaces[0], spaces[1]) @ right, 1e-5
-    elif len(left) == len(right) and not any(spaces):
-        overlaps = left.conj().T @ right
-    else:
-        sizes = " and ".join(str(s or len(v)) for s, v in zip(spaces, (left, right), strict=True))
-        raise ValueError(f"rho and sigma must be states of the same system, got {sizes}.")
-    p, supported = np.exp(log_p), log_q > -np.inf
-    shares = p @ abs(overlaps[:, supported]) ** 2
-    if 1 - shares.sum() > outside:
+    rho = _as_weighted_states(rho, "rho")
+    sigma = _as_weighted_states(sigma, "sigma")
+    overlaps = rho._overlaps(sigma)
+    if overlaps is None:
+        spaces = f"{rho._describe_space()} and {sigma._describe_space()}"
+        raise ValueError(f"rho and sigma must be states of the same system, got {spaces}.")
+    supported = sigma.log_probabilities > -np.inf
+    shares = rho.probabilities @ abs(overlaps[:, supported]) ** 2
+    allowed = _OUTSIDE_BY_ROUNDING if isinstance(rho, QubitState) else _OUTSIDE_BY_TRUNCATION
+    if 1 - shares.sum() > allowed:
         return np.inf
-    shares[shares < 1e-26] = 0  # rounding in the overlaps, which a huge ln q would magnify
-    return max(float(p @ np.maximum(log_p, -1e3) - shares @ log_q[supported]), 0.0)
+    shares[shares < _LEAST_OVERLAP] = 0
+    cross_entropy = -float(shares @ sigma.log_probabilities[supported])
+    return max(cross_entropy - entropy_of(rho.log_probabilities), 0.0)
+
+
+def _as_weighted_states(state: Any, name: str) -> ThermalState:
+    """Return any state as weights and eigenvectors: the thermal state of H = −ln ρ at T = 1."""
+    if isinstance(state, ThermalState):
+        return state
+    array = as_state(state, name=name)
+    if array.ndim == 1:
+        weights, vectors = np.ones(1), array[:, None]
+    else:
+        weights, vectors = diagonalize(as_hermitian((array + array.conj().T) / 2, name))
+    if np.count_nonzero(vectors) == len(weights):  # A diagonal matrix hides no rounding.
+        noise = 0.0
+    elif getattr(state, "dtype", None) in (np.float32, np.complex64):
+        noise = float(np.finfo(np.float32).eps)
+    else:
+        noise = 2 * np.finfo(float).eps * weights.max() * np.sqrt(len(array))
+    kept = weights > noise
+    log_weights = np.log(weights[kept] / weights[kept].sum())
+    return QubitState(
+        temperature=1.0,
+        levels=-log_weights,
+        log_probabilities=log_weights,
+        vectors=vectors[:, kept],
+        method="given",
+    )

@@ -9,11 +9,11 @@ from qiskit.quantum_info import DensityMatrix, SparsePauliOp
 
 from ...algebra import Hermitian, as_hermitian
 from ...dynamics import Track
-from ..results import ThermalState
+from ..qubits import OperatorState
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class CircuitThermalState(ThermalState):
+class CircuitThermalState(OperatorState):
     """A thermal state whose eigenbasis is a circuit. Its ``free_energy`` is an upper bound.
 
     Attributes:
@@ -42,7 +42,7 @@ class CircuitThermalState(ThermalState):
         ladder = [("Z", [qubit], -(2**qubit)) for qubit in range(width)]
         return Track(SparsePauliOp.from_sparse_list(ladder, width), self.rotations)
 
-    def _eigenbasis(self, *grid: Any) -> tuple[np.ndarray, QuantumCircuit]:
+    def _eigenbasis(self) -> tuple[np.ndarray, QuantumCircuit]:
         return self.probabilities[self.basis_states.argsort()], self.track().to_circuit()
 
     def __repr__(self) -> str:

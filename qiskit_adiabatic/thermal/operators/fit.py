@@ -6,7 +6,7 @@ from ...algebra import Hermitian
 from ...algebra.operators import MAX_DENSE_DIM
 from ...linalg.eigensolver import Levels, lowest_levels
 from ...linalg.matrix_free import MatrixFree, check_qubits
-from ..results import ThermalState
+from ..qubits import OperatorState
 from .gibbs import diagonalize, log_boltzmann, resolution
 
 TOLERANCE = 1e-7
@@ -59,7 +59,7 @@ def _too_hot(temperature: float, needed: str, tolerance: float, limit: int) -> V
 
 def _low_rank(
     hermitian: Hermitian, temperature: float, num_states: int | None, tolerance: float, show: bool
-) -> ThermalState | None:
+) -> OperatorState | None:
     """Grow the rank until little weight is missing. Return None if all levels would cost less."""
     check_qubits(dim := hermitian.dim)
     limit = dim // 40 if dim <= MAX_DENSE_DIM else min(_MAX_RANK, _MAX_AMPLITUDES // dim)
@@ -82,7 +82,7 @@ def _low_rank(
         tails = np.append(np.cumsum(weights[::-1])[::-1] / weights.sum(), 0)
         kept = num_states or len(known)
         if found and (num_states or tails[kept] <= tolerance):
-            return ThermalState(
+            return OperatorState(
                 temperature=temperature,
                 levels=known[:kept],
                 log_probabilities=log_boltzmann(known[:kept], temperature, found.tie),
@@ -106,14 +106,14 @@ def _low_rank(
 
 def fit_operator(
     operator: Hermitian, temperature: float, num_states: int | None, tolerance: float, show: bool
-) -> ThermalState:
+) -> OperatorState:
     """Return the state of least free energy, which is made of the lowest eigenvectors."""
     is_large = operator.dim > _DENSE_DIM and not isinstance(operator.data, np.ndarray)
     if is_large and (state := _low_rank(operator, temperature, num_states, tolerance, show)):
         return state
     levels, vectors = diagonalize(operator)
     count, tie = num_states or operator.dim, resolution(levels)
-    return ThermalState(
+    return OperatorState(
         temperature=temperature,
         levels=levels[:count],
         log_probabilities=log_boltzmann(levels[:count], temperature, tie),

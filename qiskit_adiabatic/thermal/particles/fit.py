@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
-from ..results import ThermalState, with_fixed_signs
+from ..results import with_fixed_signs
 from .bases import MAX_FUNCTIONS, FourierBasis
 from .energy import energy, hamiltonian, moments
 from .family import FlowedBasis
@@ -15,6 +15,7 @@ from .growth import converge
 from .matrices import gauss_rules, wall_weights
 from .optimize import minimize_energy
 from .problem import Problem
+from .state import ParticleState
 
 
 def _polish(problem: Problem, space: FlowedBasis, superposition: bool) -> FlowedBasis:
@@ -87,7 +88,7 @@ def _missing_weight(problem: Problem, count: int, levels: np.ndarray, other: np.
 
 def fit_particle(
     problem: Problem, always_flow: bool, superposition: bool, descend: Callable | None, show: bool
-) -> ThermalState:
+) -> ParticleState:
     """Fit the state, by diagonalising or by ``descend``, and estimate its errors."""
     particle, rank = problem.particle, None
     restricted = not all(problem.grows) or not superposition or descend is not None
@@ -123,7 +124,7 @@ def fit_particle(
             f"{remedy if superposition else 'Allow superposition'}.",
             stacklevel=3,
         )
-    return ThermalState(
+    return ParticleState(
         temperature=problem.temperature,
         levels=levels + particle.landscape.floor,
         log_probabilities=log_p,

@@ -12,9 +12,10 @@ from ..particles.bases import Basis, FourierBasis
 from ..particles.family import BasisLike, FlowedBasis, FlowLike, product_indices, resolve
 from ..particles.flows import TanhFlow
 from ..particles.optimize import adam, adam_settings, optimize_flow
-from ..results import ThermalState, with_fixed_signs
+from ..results import with_fixed_signs
 from .endpoints import MAX_FUNCTIONS, Endpoints, converge, pair_matrix, thin
 from .samples import Paths, require_paths
+from .state import SampledState
 
 
 def fit_qml(
@@ -32,7 +33,7 @@ def fit_qml(
     batch_size: int = 500,
     seed: Any = None,
     progress: bool = True,
-) -> ThermalState:
+) -> SampledState:
     """Find the density matrix of greatest likelihood, given the ends (x, y) of open paths.
 
     The loss is −Σ r ln(p/p⊥) (the paper's Eqs. 31 to 33), where p is a state's weight and r is the
@@ -114,7 +115,7 @@ def fit_qml(
     if missing > 0.1 and len(weights) >= (wanted or 2):
         message = f"The {len(weights)} states leave out {missing:.0%} of the thermal weight."
         warnings.warn(message, stacklevel=2)
-    return ThermalState(
+    return SampledState(
         temperature=paths.temperature,
         levels=paths.temperature * np.log(weights[0] / weights),
         log_probabilities=np.log(weights / weights.sum()),
@@ -122,7 +123,6 @@ def fit_qml(
         method="QML" if method == "exact" else "QML by Adam",
         missing_weight=missing,
         level_errors=paths.temperature * errors,
-        absolute=False,
         basis=space,
         hbar=paths.hbar,
     )
