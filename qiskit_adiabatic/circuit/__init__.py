@@ -1,6 +1,7 @@
 """Rotation gates, circuit builders, and running circuits exactly or on primitives."""
 
 from .gate import HamiltonianRotationGate
+from .preparation import state_preparation
 from .reuploading import reuploading_circuit
 
-__all__ = ["HamiltonianRotationGate", "reuploading_circuit"]
+__all__ = ["HamiltonianRotationGate", "reuploading_circuit", "state_preparation"]
