@@ -1,7 +1,9 @@
-"""Apply complex matrices to vectors that are viewed as floats.
+"""Apply matrices to vectors that are viewed as floats.
 
-A sparse matrix is cut into slices of the four rows whose results fill one set of lanes. A piece of
-a slice is the next entry of each of its rows, or zero where a row has run out.
+A real sparse matrix is held by rows, as SciPy holds it.
+
+A complex sparse matrix is cut into slices of the four rows whose results fill one set of lanes. A
+piece of a slice is the next entry of each of its rows, or zero where a row has run out.
 
 A dense Hermitian H is held as the real ``M = Re H + Im H``, which halves the memory to read, since
 ``2 H v = (1 + i) M v + (1 - i) M^T v``.
@@ -33,6 +35,33 @@ _ODD = np.arange(WIDTH) % 2.0
 _splat, _load = sources(NATIVE)
 
 
+class Rows(NamedTuple):
+    """One real sparse matrix, ready to apply. Unsigned indices spare a test for a negative one."""
+
+    firsts: np.ndarray  # by row: its first entry; then the end of the last row
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def to_rows(matrix: Any) -> Rows:
+    """Prepare a real CSR array, sharing its memory where the types allow."""
+    firsts = matrix.indptr.astype(np.int32, copy=False).view(np.uint32)
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return Rows(firsts, columns, np.require(matrix.data, float, "CW"))
+
+
+@kernel
+def multiply_rows(rows: Rows, k: int, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
+    """Do :func:`.pauli.multiply` for one real sparse matrix."""
+    firsts, columns, values = rows
+    scale, shift, keep = weights
+    for row in range(len(firsts) - 1):
+        total = 0.0
+        for entry in range(firsts[row], firsts[row + 1]):
+            total += values[entry] * v[columns[entry]]
+        out[row] = scale * total + shift * v[row] + keep * out[row]
+
+
 class Entries(NamedTuple):
     """A matrix as a list of entries. Those in the same place add up."""
 
@@ -53,14 +82,17 @@ def to_slices(matrices: Sequence[Entries], size: int) -> Slices:
     """Prepare matrices for vectors of ``size`` floats."""
     rows, columns, values = map(np.concatenate, zip(*matrices, strict=True))
     height = size // 2 + _ROWS  # with an empty slice, which starts where the last one ends
-    rows = rows + height * np.repeat(range(len(matrices)), [len(m.rows) for m in matrices])
-    keys, same = np.unique(rows * size + columns, return_inverse=True)
+    matrix_of_entry = np.repeat(range(len(matrices)), [len(each.rows) for each in matrices])
+    stacked_rows = rows + height * matrix_of_entry
+    keys, same = np.unique(stacked_rows * size + columns, return_inverse=True)
     rows = keys // size
     lengths = np.bincount(rows, minlength=len(matrices) * height)
-    firsts = np.append(0, lengths.reshape(-1, _ROWS).max(axis=1).cumsum())
-    ranks = np.arange(len(keys)) - (lengths.cumsum() - lengths)[rows]
-    places = _ROWS * (firsts[rows // _ROWS] + ranks) + rows % _ROWS
-    factors, columns = aligned_zeros(firsts[-1]).ravel(), np.zeros(_ROWS * firsts[-1], np.int32)
+    pieces_per_slice = lengths.reshape(-1, _ROWS).max(axis=1)
+    firsts = np.append(0, pieces_per_slice.cumsum())
+    rank_in_row = np.arange(len(keys)) - (lengths.cumsum() - lengths)[rows]
+    places = _ROWS * (firsts[rows // _ROWS] + rank_in_row) + rows % _ROWS
+    factors = aligned_zeros(firsts[-1]).ravel()
+    columns = np.zeros(_ROWS * firsts[-1], np.int32)
     np.add.at(factors.view(complex), places[same], values.astype(complex))
     columns[places] = keys % size
     return Slices(firsts[:-1].reshape(len(matrices), -1), columns, factors)
@@ -88,9 +120,13 @@ def multiply_slices(slices: Slices, k: int, v: np.ndarray, out: np.ndarray, weig
     for row in range(len(v) // WIDTH):
         straight = crossed = splat(0.0)
         for piece in range(firsts[k, np.uint64(row)], firsts[k, np.uint64(row + 1)]):
-            x, factor = _gather(v, columns, piece), load(factors, piece)
-            straight, crossed = straight + factor * x, crossed + factor * swap(x, 1)
-        real, odd = straight * (1.0 - 2.0 * load(_ODD, 0)), load(_ODD, 0)
+            x = _gather(v, columns, piece)
+            factor = load(factors, piece)
+            straight = straight + factor * x
+            crossed = crossed + factor * swap(x, 1)
+        # Of (a + ib)(c + id), `straight` holds ac and bd, and `crossed` holds ad and bc.
+        odd = load(_ODD, 0)
+        real = straight * (1.0 - 2.0 * odd)
         image = (1.0 - odd) * (real + swap(real, 1)) + odd * (crossed + swap(crossed, 1))
         store(out, row, scale * image + shift * load(v, row) + keep * load(out, row))
 
@@ -120,6 +156,7 @@ def multiply_packed(packed: Packed, k: int, v: np.ndarray, out: np.ndarray, weig
     for i in range(side):
         work[0, i], work[1, i], work[2, i], work[3, i] = v[2 * i], v[2 * i + 1], 0.0, 0.0
     for i in range(0, side, 4):
+        # a to d are four rows of M, and x and y are the real and imaginary parts of v.
         ax = ay = bx = by = cx = cy = dx = dy = _splat(0.0)
         xa, xb, xc, xd = work[0, i], work[0, i + 1], work[0, i + 2], work[0, i + 3]
         ya, yb, yc, yd = work[1, i], work[1, i + 1], work[1, i + 2], work[1, i + 3]

@@ -4,10 +4,12 @@ The kernels see only real vectors and real strings: the string ``(x, z, c)`` add
 ``c (-1)**parity(i & z) v[i ^ x]`` to entry ``i``. A complex vector is a real one with one more
 qubit, on which the imaginary unit is one more such string. Strings with the same ``x`` merge into
 one table of factors, which holds only the tiles of 64 entries that its signs can tell apart.
+
+A sum of strings is passed as its three arrays ``(x, z, c)``, in which strings may repeat.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numba.extending import overload
@@ -15,10 +17,15 @@ from numba.extending import overload
 from .. import _checks
 from . import inline, kernel
 from .lanes import WIDTH, Lanes, aligned_zeros, load, parity, splat, store, swap
-from .matrices import Packed, Slices, multiply_packed, multiply_slices
+from .matrices import Packed, Rows, Slices, multiply_packed, multiply_rows, multiply_slices
 
 TILE = WIDTH * WIDTH
 MAX_TABLE_BYTES = 2**31
+# More tiles than these 128 kB crowd the vector out of the cache, so equal ones are then shared.
+_MAX_UNSHARED_TILES = 256
+_LANE_BITS = WIDTH.bit_length() - 1
+
+StringSum: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Strings(NamedTuple):
@@ -30,13 +37,18 @@ class Strings(NamedTuple):
 
     def on_floats(self) -> "Strings":
         """Return the real strings that do the same to a complex vector viewed as floats."""
-        x, z = 2 * self.x, 2 * self.z
-        return join([Strings(x, z, self.c.real), Strings(x + 1, z + 1, -self.c.imag)])
+        return Strings(*on_floats(self))
 
 
 def join(sums: Sequence[Strings]) -> Strings:
     """Return the sum of several sums."""
     return Strings(*map(np.concatenate, zip(*sums, strict=True)))
+
+
+def on_floats(strings: StringSum) -> StringSum:
+    """Return the real strings that do the same to a complex vector that is viewed as floats."""
+    x, z, c = strings
+    return np.append(2 * x, 2 * x + 1), np.append(2 * z, 2 * z + 1), np.append(c.real, -c.imag)
 
 
 class Tiles(NamedTuple):
@@ -48,28 +60,31 @@ class Tiles(NamedTuple):
     factors: np.ndarray
 
 
-def tabulate(sums: Sequence[Strings], size: int) -> Tiles:
+def tabulate(sums: Sequence[StringSum], size: int) -> Tiles:
     """Prepare real sums for vectors of ``size`` floats, a power of two of at least ``TILE``."""
-    x, z, c = join(sums)
-    keys = x + size * np.repeat(np.arange(len(sums)), [len(strings.x) for strings in sums])
+    keys = np.concatenate([k * size + strings[0] for k, strings in enumerate(sums)])
+    z = np.concatenate([strings[1] for strings in sums])
+    c = np.concatenate([strings[2] for strings in sums])
     order = np.flatnonzero(c)
     order = order[np.argsort(keys[order], kind="stable")]
-    keys, starts = np.unique(keys[order], return_index=True)
-    z, c, starts = z[order], c[order], np.append(starts, len(order))
-    bases = np.zeros((len(keys), size.bit_length()), np.int64)
+    z, c = z[order], c[order]
+    group_keys, starts = np.unique(keys[order], return_index=True)
+    starts = np.append(starts, len(order))
+
+    bases = np.zeros((len(group_keys), size.bit_length()), np.int64)
     num_slots = _span(starts, z, bases)
-    num_bytes = 8 * TILE * num_slots + 4 * len(keys) * (size // TILE)
+    num_bytes = 8 * TILE * num_slots + 4 * len(group_keys) * (size // TILE)
     remedy = "Use fewer qubits or fewer Pauli terms."
     _checks.within_limit(num_bytes, MAX_TABLE_BYTES, "The operator's size in bytes", remedy)
-    slots = np.empty((size // TILE, len(keys)), np.int32)
+    slots = np.empty((size // TILE, len(group_keys)), np.int32)
     factors = aligned_zeros(num_slots * WIDTH).ravel()
     _fill(starts, z, c, bases, slots, factors)
-    if num_slots > 256:  # chains repeat a few tiles, and reading only those spares the cache
-        _, first, same = np.unique(factors.view(f"V{8 * TILE}"), True, True)
-        slots = np.append(first[same], -1).astype(np.int32)[slots]
-    return Tiles(
-        np.searchsorted(keys, size * np.arange(len(sums) + 1)), keys % size, slots, factors
-    )
+    if num_slots > _MAX_UNSHARED_TILES:
+        tile_bytes = factors.view(f"V{8 * TILE}")
+        _, first_copy, kind = np.unique(tile_bytes, return_index=True, return_inverse=True)
+        slots = np.append(first_copy[kind], -1).astype(np.int32)[slots]
+    firsts = np.searchsorted(group_keys, size * np.arange(len(sums) + 1))
+    return Tiles(firsts, group_keys % size, slots, factors)
 
 
 @kernel
@@ -80,8 +95,9 @@ def _span(starts: np.ndarray, z: np.ndarray, bases: np.ndarray) -> int:
         rank = 0
         for term in range(starts[group], starts[group + 1]):
             rest, _ = _reduce(z[term] // TILE, bases[group])
-            bases[group, rank] = rest
-            rank += rest != 0
+            if rest:
+                bases[group, rank] = rest
+                rank += 1
         num_slots += 1 << rank
     return num_slots
 
@@ -97,6 +113,17 @@ def _reduce(mask: int, basis: np.ndarray) -> tuple[int, int]:
     return mask, coordinates
 
 
+@inline
+def _walsh_hadamard(table: np.ndarray) -> None:
+    """Turn the weights of Z strings into the diagonal of their sum, in place."""
+    half = 1
+    while half < len(table):
+        for pair in range(len(table) // 2):
+            i = pair + (pair & -half)  # the pair's number with a zero bit put in at `half`
+            table[i], table[i + half] = table[i] + table[i + half], table[i] - table[i + half]
+        half *= 2
+
+
 @kernel
 def _fill(
     starts: np.ndarray,
@@ -106,7 +133,7 @@ def _fill(
     slots: np.ndarray,
     factors: np.ndarray,
 ) -> None:
-    """Make each group's table, the Walsh-Hadamard transform of its coefficients, and its slots."""
+    """Make each group's table of factors, and point each tile of the output to its part."""
     first = 0
     for group in range(len(bases)):
         rank = 0
@@ -114,13 +141,9 @@ def _fill(
             rank += 1
         table = factors[first * TILE : (first + (1 << rank)) * TILE]
         for term in range(starts[group], starts[group + 1]):
-            table[_reduce(z[term] // TILE, bases[group])[1] * TILE + z[term] % TILE] += c[term]
-        half = 1
-        while half < len(table):
-            for pair in range(len(table) // 2):
-                i = pair + (pair & -half)
-                table[i], table[i + half] = table[i] + table[i + half], table[i] - table[i + half]
-            half *= 2
+            _, slot = _reduce(z[term] // TILE, bases[group])
+            table[slot * TILE + z[term] % TILE] += c[term]
+        _walsh_hadamard(table)
         for tile in range(len(slots)):
             slot = 0
             for j in range(rank):
@@ -161,7 +184,8 @@ def multiply_tiles(
         for group in range(firsts[k], firsts[k + 1]):
             slot, flip = slots[tile, np.uint64(group)], flips[np.uint64(group)]
             if slot >= 0:
-                row, lanes = (tile * WIDTH) ^ (flip >> 3), flip & 7
+                row = (tile * WIDTH) ^ (flip >> _LANE_BITS)
+                lanes = flip & (WIDTH - 1)
                 if lanes:
                     total = _add(total, factors, slot * WIDTH, v, row, lanes)
                 else:  # most groups, which then compile with no shuffle
@@ -174,28 +198,20 @@ def multiply_tiles(
 def multiply(operators: Any, k: Any, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
     """Set ``out = scale * A_k v + shift * v + keep * out``, with these three ``weights``.
 
-    In compiled code ``operators`` is a ``Tiles``, ``Slices`` or ``Packed``. In a kernel that is run
-    as plain Python it is a list of functions, so that one recurrence serves BLAS and threads too.
+    In compiled code ``operators`` is a ``Tiles``, ``Rows``, ``Slices`` or ``Packed``. In a kernel
+    that is run as plain Python it is a list of functions, so that one recurrence also serves BLAS
+    and threads.
     """
     operators[k](v, out, weights)
 
 
 @overload(multiply)
 def _compiled_multiply(operators, k, v, out, weights):  # type: ignore[no-untyped-def]
-    if run := {Slices: multiply_slices, Packed: multiply_packed}.get(operators.instance_class):
-        return lambda operators, k, v, out, weights: run(operators, k, v, out, weights)
-    return lambda operators, k, v, out, weights: multiply_tiles(
-        operators, k, v, out, weights, 0, len(v) // TILE
-    )
-
-
-@kernel
-def chebyshev(
-    operators: Any, v: np.ndarray, spare: np.ndarray, degree: int, low: float, high: float
-) -> None:
-    """Multiply ``v`` by the Chebyshev polynomial of an even degree that is small on an interval."""
-    scale, shift = 2 / (high - low), (low + high) / (low - high)
-    for n in range(0, degree, 2):
-        weights = (2 * scale, 2 * shift, -1.0)
-        multiply(operators, np.intp(0), v, spare, weights if n else (scale, shift, 0.0))
-        multiply(operators, np.intp(0), spare, v, weights)
+    """Pick, while compiling, the kernel for this type of ``operators``."""
+    if operators.instance_class is Tiles:
+        return lambda operators, k, v, out, weights: multiply_tiles(
+            operators, k, v, out, weights, 0, len(v) // TILE
+        )
+    kernels = {Slices: multiply_slices, Packed: multiply_packed, Rows: multiply_rows}
+    run = kernels[operators.instance_class]
+    return lambda operators, k, v, out, weights: run(operators, k, v, out, weights)
