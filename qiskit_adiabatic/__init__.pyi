@@ -1,4 +1,5 @@
 from . import algebra as algebra
+from . import annealing as annealing
 from . import circuit as circuit
 from . import dynamics as dynamics
 from . import learning as learning

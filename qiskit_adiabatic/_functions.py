@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -86,11 +87,7 @@ def _agrees_with_numbers(
     """
     spaced = (_CHECKED_FRACTIONS * (len(values) - 1)).astype(int)
     checked = [*spaced.tolist(), values.real.argmin(), values.real.argmax()]
-    try:
-        singly = _on_numbers(function, columns[:, checked], name)
-    except (TypeError, ValueError, AttributeError, IndexError):
-        # The function takes arrays only, so arrays of one point stand in for numbers.
-        singly = np.ravel([function(*columns[:, [index]]) for index in checked])
+    singly = _on_numbers(function, columns[:, checked], name)
     for single, together in zip(singly.tolist(), values[checked].tolist(), strict=True):
         both_diverge = not math.isfinite(abs(single)) and not math.isfinite(abs(together))
         if not both_diverge and not abs(single - together) <= _AGREEMENT * abs(together):
@@ -100,17 +97,22 @@ def _agrees_with_numbers(
 
 def _on_numbers(function: Callable[..., Any], columns: np.ndarray, name: str) -> np.ndarray:
     """Return the results of one call for each point."""
-    results = []
-    for point in columns.T:
-        try:
-            results.append(function(*point))
-        except (OverflowError, ZeroDivisionError):
-            results.append(math.inf)
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            where = tuple(point.tolist())
-            raise kind(f"{name} failed at {where}, given dim={len(where)}: {error}") from error
+    results = [_on_point(function, point, name) for point in columns.T]
     values = np.array(results)
     if values.dtype.kind not in "biufc" or values.size != len(results):
         raise TypeError(f"{name} must return one number per point, got {results[0]!r}.")
     return values.ravel()
+
+
+def _on_point(function: Callable[..., Any], point: np.ndarray, name: str) -> Any:
+    """Return the result for one point, given as numbers or else as arrays of one entry."""
+    try:
+        return function(*point)
+    except (OverflowError, ZeroDivisionError):
+        return math.inf
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        with suppress(Exception):
+            return np.asarray(function(*point[:, None].copy())).item()
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        where = tuple(point.tolist())
+        raise kind(f"{name} failed at {where}, given dim={len(where)}: {error}") from error

@@ -89,6 +89,14 @@ def test_damaged_foreign_and_newer_files(model, tmp_path):
         load(path)
 
 
+def test_a_damaged_shape_is_noticed_though_the_array_is_not_read_to_its_end(tmp_path):
+    path = tmp_path / "state.npz"
+    save(fit_qvi(np.diag(np.arange(77.0)), 1), path)
+    path.write_bytes(path.read_bytes().replace(b"(77, 77)", b"(37, 77)"))
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+
+
 def test_a_failed_save_keeps_the_old_file(model, tmp_path, monkeypatch):
     path = tmp_path / "model"
     path.write_text("old")

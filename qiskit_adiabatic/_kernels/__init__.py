@@ -3,8 +3,12 @@
 Kernels release the GIL and are spread over Python threads by :mod:`.threads`. Numba's own
 ``parallel=True`` is not used, because no one of its threading layers is both always installed
 and safe under threads and forks.
+
+All that the package takes from Numba's and llvmlite's internals is here (the compiler's lock and
+the option ``_nrt``) and in :mod:`.lanes` (the vector type).
 """
 
+import os
 import re
 import zlib
 from collections.abc import Callable
@@ -13,6 +17,20 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+
+if numba.config.DISABLE_JIT:
+    raise ImportError(
+        "qiskit_adiabatic cannot run with NUMBA_DISABLE_JIT set, because its kernels are written "
+        "in vector instructions that exist only once compiled. Unset that variable."
+    )
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    # A child forked while another thread compiles would wait for that thread's lock for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 _FOLDER = Path(__file__).parent
 _SIBLING_IMPORT = re.compile(rb"^from \.(\w+) import", re.MULTILINE)
