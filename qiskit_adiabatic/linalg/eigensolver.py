@@ -19,6 +19,7 @@ from .. import _checks
 from .._kernels.threads import one_blas_thread, spread
 from .._progress import progress_bar
 from ..algebra.operators import MAX_DENSE_DIM, Hermitian, real_if_exact
+from .degeneracy import tie
 from .matrix_free import MatrixFree
 
 MAX_BLOCK_ENTRIES = 2**28
@@ -55,10 +56,6 @@ class Levels:
         starts = np.flatnonzero(np.diff(self.energies) > self.tie) + 1
         return [range(*ends) for ends in pairwise([0, *starts.tolist(), len(self.energies)])]
 
-
-def tie(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    """Return the distance up to which levels are degenerate, in a spectrum with these ends."""
-    return 1e-10 * (high - low) + 1e-14 * np.maximum(np.abs(low), np.abs(high))
 
 
 def _whole(energies: np.ndarray, count: int, distance: float) -> int:
