@@ -1,6 +1,6 @@
 """Optimisation by annealing: problems, drivers, laboratory units and measures of success."""
 
-from ..dynamics.outcomes import Problem, Samples
+from ..dynamics.outcomes import AnnealingProblem, Samples
 from .metrics import time_to_solution
 from .problems import from_costs, ising, maxcut, qubo, transverse_field
 from .units import GHZ, MICROSECOND, MILLIKELVIN
@@ -9,7 +9,7 @@ __all__ = [
     "GHZ",
     "MICROSECOND",
     "MILLIKELVIN",
-    "Problem",
+    "AnnealingProblem",
     "Samples",
     "from_costs",
     "ising",

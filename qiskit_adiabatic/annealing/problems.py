@@ -11,8 +11,8 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 
 from .. import _checks
 from ..algebra import as_hermitian
-from ..circuit.axis import walsh_hadamard
-from ..dynamics.outcomes import BITS, SPINS, Problem
+from ..algebra.paulis import walsh_hadamard
+from ..dynamics.outcomes import BITS, SPINS, AnnealingProblem
 from ..linalg.matrix_free import check_qubits
 from ._readers import Pair, is_dimod_model, read_graph, read_linear, read_quadratic
 
@@ -21,7 +21,7 @@ MAX_PAULI_LETTERS = 2**28
 _ROUNDING = 1e-16  # what the Walsh-Hadamard transform leaves in place of a zero, per unit of cost
 
 
-def ising(h: Any = None, J: Any = None, offset: float = 0.0) -> Problem:
+def ising(h: Any = None, J: Any = None, offset: float = 0.0) -> AnnealingProblem:
     """Return the problem ``E(s) = offset + Σ_i h_i s_i + Σ_ij J_ij s_i s_j``, for spins ``s = ±1``.
 
     The spin +1 is the state 0 of its qubit, so that each spin becomes a Z. Every entry of J counts
@@ -58,7 +58,7 @@ def ising(h: Any = None, J: Any = None, offset: float = 0.0) -> Problem:
     return _from_spins([*fields, *coupled], fields, couplings, offset, SPINS)
 
 
-def qubo(Q: Any, offset: float = 0.0) -> Problem:
+def qubo(Q: Any, offset: float = 0.0) -> AnnealingProblem:
     """Return the problem ``E(x) = offset + Σ_ij Q_ij x_i x_j``, for bits x that are 0 or 1.
 
     Each bit is what its qubit reads. Every entry of Q counts once, so Q may be triangular,
@@ -94,7 +94,7 @@ def qubo(Q: Any, offset: float = 0.0) -> Problem:
     return _from_spins(variables, fields, quarters, offset, BITS)
 
 
-def maxcut(graph: Any) -> Problem:
+def maxcut(graph: Any) -> AnnealingProblem:
     """Return the problem of cutting a graph in two: ``E(x) = -Σ w_ij [x_i ≠ x_j]``, over edges.
 
     The cost is minus the weight of the cut, and each node's bit says which side it is on.
@@ -119,7 +119,7 @@ def maxcut(graph: Any) -> Problem:
     return _from_spins(nodes, {}, halves, -sum(half for _, _, half in halves), BITS)
 
 
-def from_costs(costs: ArrayLike, variables: Iterable[Hashable] | None = None) -> Problem:
+def from_costs(costs: ArrayLike, variables: Iterable[Hashable] | None = None) -> AnnealingProblem:
     """Return the problem with a given cost for each assignment: ``E(x) = costs[Σ_i 2^i x_i]``.
 
     Args:
@@ -175,7 +175,7 @@ def _from_spins(
     couplings: list[Pair],
     offset: float,
     variable_values: tuple[int, int],
-) -> Problem:
+) -> AnnealingProblem:
     """Return the problem whose operator is ``offset + Σ field Z + Σ coupling Z Z``."""
     variables: list[Any] = list(dict.fromkeys(names))
     if not variables:
@@ -200,11 +200,11 @@ def _from_strings(
     weights: np.ndarray,
     variables: tuple[Hashable, ...],
     variable_values: tuple[int, int],
-) -> Problem:
+) -> AnnealingProblem:
     """Return the problem with these Z strings, each a row that marks its qubits."""
     paulis = PauliList.from_symplectic(strings, np.zeros_like(strings))
     operator = as_hermitian(SparsePauliOp(paulis, weights), "The problem")
-    return Problem(operator.data, operator.dim, variables, variable_values)
+    return AnnealingProblem(operator.data, operator.dim, variables, variable_values)
 
 
 def _check_letters(num_terms: int, num_qubits: int) -> None:

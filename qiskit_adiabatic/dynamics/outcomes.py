@@ -1,4 +1,4 @@
-"""What measuring the qubits at the end of an anneal gives: answers to a problem, and their costs."""
+"""What measuring the qubits after an anneal gives: answers to a problem, and their costs."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .. import _checks
 from ..algebra import Hermitian
-from ..circuit.axis import walsh_hadamard
+from ..algebra.paulis import masks_of, walsh_hadamard
 from ..linalg.eigensolver import tie
 from ..linalg.matrix_free import check_qubits
 
@@ -73,7 +73,7 @@ class Samples(Sequence):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Problem(Hermitian):
+class AnnealingProblem(Hermitian):
     """A cost to minimise, as a diagonal operator together with the names of its variables.
 
     Make one with :func:`~qiskit_adiabatic.annealing.ising`,
@@ -104,8 +104,8 @@ class Problem(Hermitian):
     def costs(self) -> np.ndarray:
         """The cost of every basis state, in Qiskit's order."""
         check_qubits(self.dim, what="a list of all costs")
-        masks = self.data.paulis.z @ (1 << np.arange(self.num_qubits))
-        costs = walsh_hadamard(np.bincount(masks, self.data.coeffs.real, self.dim))
+        strings = masks_of(self.data)
+        costs = walsh_hadamard(np.bincount(strings.z, strings.coeffs.real, self.dim))
         costs.flags.writeable = False
         return costs
 
@@ -165,7 +165,7 @@ class Problem(Hermitian):
 
     def __repr__(self) -> str:
         kind = "spins" if self.variable_values == SPINS else "bits"
-        return f"Problem({kind}={self.num_qubits}, terms={len(self.data)})"
+        return f"AnnealingProblem({kind}={self.num_qubits}, terms={len(self.data)})"
 
     @cached_property
     def _optimal_states(self) -> np.ndarray:
@@ -209,9 +209,9 @@ class Problem(Hermitian):
         return costs
 
 
-def as_problem(final: Hermitian | None) -> Problem:
+def as_problem(final: Hermitian | None) -> AnnealingProblem:
     """Return the last operator of a sweep as a problem. A plain one is over the bits 0, 1, ..."""
-    if isinstance(final, Problem):
+    if isinstance(final, AnnealingProblem):
         return final
     if final is None or final.dim != 2**final.num_qubits or final.paulis.paulis.x.any():
         raise ValueError(
@@ -219,7 +219,7 @@ def as_problem(final: Hermitian | None) -> Problem:
             "TimeDependentHamiltonian.annealing whose final operator is diagonal on qubits. "
             "For any other run, use fidelity and final_state."
         )
-    return Problem(final.paulis, final.dim, tuple(range(final.num_qubits)), BITS)
+    return AnnealingProblem(final.paulis, final.dim, tuple(range(final.num_qubits)), BITS)
 
 
 def basis_probabilities(state: np.ndarray) -> np.ndarray:
