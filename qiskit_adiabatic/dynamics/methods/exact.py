@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from ..._progress import progress_bar
+from ..systems.axes import Rotation
 from ..systems.states import dagger, ground_size
 from ..systems.timings import Timing
-from ..systems.track import Rotation, Track
+from ..systems.track import Track
 from .matrix_free import follow_paulis, pays
 from .propagators import ENTRIES, WHOLE, product, qubit_tracks, shaped, turn
 
@@ -142,7 +143,7 @@ def _whole_qubit(
 ) -> np.ndarray:
     """Return what :func:`qubit_tracks` does, in one pass over all the rotations."""
     energies, basis = track.hamiltonian.eigh
-    axes, angles = track.axes_in(basis)[:, None], track.angle_table
+    axes, angles = dagger(basis) @ track.as_arrays()[0].swapaxes(0, 1) @ basis, track.angle_table
     run = partial(qubit_tracks, energies, axes, angles, durations)
     if timing.counterdiabatic:
         return run(np.zeros((1, 1)))

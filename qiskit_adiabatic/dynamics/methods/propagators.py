@@ -7,8 +7,6 @@ does not change. At constant speed that is one matrix exponential.
 States are arrays of shape ``(samples, D, columns)``; a mixed state is ``A A†`` for such columns.
 """
 
-import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -17,12 +15,11 @@ from ... import _checks
 from ..._kernels import tracks as kernels
 from ..._kernels.lanes import WIDTH
 from ..._kernels.threads import spread
-from ..systems.profile import Profile
+from .magnus import WHOLE, shaped  # noqa: F401
 from .spectral import by_diagonalising
 
-MAX_DIM, MAX_STEPS = 2**10, 2**22
+MAX_DIM = 2**10
 ENTRIES = 2**16  # matrix entries handled at once, so that memory does not follow the batch
-WHOLE = np.array([[0.0, 1.0]])
 _terms = kernels.chebyshev_terms.py_func
 
 
@@ -38,39 +35,6 @@ def product(matrices: np.ndarray, columns: np.ndarray) -> np.ndarray:
     if matrices.shape[-1] == 2:
         return matrices[..., :1] * columns[..., :1, :] + matrices[..., 1:] * columns[..., 1:, :]
     return matrices @ columns
-
-
-def shaped(
-    run: Callable[[np.ndarray], np.ndarray],
-    profile: Profile,
-    phase: float,
-    tolerance: float,
-    spans: np.ndarray = WHOLE,
-) -> np.ndarray:
-    """Return ``run(shares)``, with the steps halved until it has converged.
-
-    ``phase`` is the largest phase that two levels gather. The first steps already resolve it, so
-    that two coarse results cannot agree by accident.
-    """
-    if profile.is_constant:
-        return run(np.diff(spans))
-    steps, coarse, guess = 4 + math.ceil(phase / 3), None, None
-    norm = partial(np.linalg.norm, axis=(-2, -1), keepdims=True)
-    while True:
-        remedy = "Shorten the run, loosen the tolerance, or use a constant shape."
-        least = 2 * steps if coarse is None else steps  # The first run only serves the second.
-        _checks.within_limit(least, MAX_STEPS, "The number of time steps", remedy)
-        fine = run(profile.shares(steps, spans))
-        if coarse is not None:
-            better = fine + (fine - coarse) / 15  # Richardson's step, from order 4 to order 6
-            change = min(
-                norm(fine - coarse).max(), np.inf if guess is None else norm(better - guess).max()
-            )
-            # Past a jump the error falls slowly, and the change no longer overstates it.
-            if change < (4 if profile.is_smooth else 1) * tolerance + 1e-15 * steps:
-                return better * (norm(fine) / (norm(better) + 1e-300))
-            guess = better
-        steps, coarse = 2 * steps, fine
 
 
 def qubit_tracks(
