@@ -1,5 +1,6 @@
 import copy
 import io
+import itertools
 import pickle
 
 import numpy as np
@@ -90,7 +91,7 @@ def test_two_axes_do_not_share_a_cached_gradient():
 
 def test_names_are_stable_and_equality_follows_axis_and_angle():
     gate = Rotation([1, 0, 1], 0.5)
-    assert gate.name == "hrot_c5934609a9ef6a37"
+    assert gate.name == "hrot_32f6c267e2d3d51c"
     assert gate == Rotation(SparsePauliOp(["Z", "X"]), 0.5) == Rotation([[1, 1], [1, -1]], 0.5)
     assert Rotation([1, 0, 1.001], 0.5) != gate != Rotation([1, 0, 1], 0.6)
     assert gate == copy.deepcopy(gate) == gate.copy() == pickle.loads(pickle.dumps(gate))
@@ -159,3 +160,54 @@ def test_thirty_qubits_need_no_matrix():
 def test_bad_angles_are_named(theta):
     with pytest.raises((TypeError, ValueError), match="theta"):
         Rotation("X", theta)
+
+
+def unrolled(gate, level=1):
+    return transpile(holding(gate), basis_gates=["rz", "sx", "cx"], optimization_level=level)
+
+
+@pytest.mark.parametrize("controls", [2, 3])
+def test_a_controlled_phase_survives_openqasm(controls):
+    circuit = holding(Rotation(np.diag([0, 1.0]), 0.8).control(controls))
+    exact = np.diag(np.r_[np.ones(2 ** (controls + 1) - 1), np.exp(-0.4j)])
+    legacy = qasm2.LEGACY_CUSTOM_INSTRUCTIONS
+    assert Operator(qasm2.loads(qasm2.dumps(circuit), custom_instructions=legacy)).equiv(exact)
+    assert Operator(qasm3.loads(qasm3.dumps(circuit))).equiv(exact)
+
+
+@pytest.mark.parametrize("theta", [0.5, T])
+@pytest.mark.parametrize(("count", "state"), [(1, 0), (2, 1)])
+def test_open_controls_survive_qpy(theta, count, state):
+    file = io.BytesIO()
+    qpy.dump(holding(Rotation("X", theta).control(count, ctrl_state=state)), file)
+    file.seek(0)
+    loaded = qpy.load(file)[0].assign_parameters({T: 0.5}, strict=False)
+    assert_matrix(loaded, Operator(RXGate(0.5).control(count, None, state, annotated=True)).data)
+
+
+@pytest.mark.parametrize(
+    "labels", [["ZI", "XX", "IZ"], ["ZII", "XXX", "IZZ"], ["ZIIZ", "XXYI", "IZII"]]
+)
+@pytest.mark.parametrize("small", [1e-4, 1e-7])
+@pytest.mark.parametrize("theta", [2.0, T])
+def test_a_weak_coupling_is_not_rounded_away(labels, small, theta):
+    axis = SparsePauliOp(labels, [1, small, 0.5])
+    for level in 0, 1:
+        circuit = unrolled(Rotation(axis, theta), level).assign_parameters({T: 2}, strict=False)
+        assert_matrix(circuit, expected(axis, 2))
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_commuting_terms_on_one_pair_take_one_cx_each(count):
+    for first, second in itertools.product(itertools.permutations("XYZ"), repeat=2):
+        labels = [a + b for a, b in zip(first, second, strict=True)][:count]
+        axis = SparsePauliOp(labels, [0.3, -1, 2][:count])
+        definition = Rotation(axis, T).definition
+        assert definition.count_ops()["cx"] == count
+        assert_matrix(definition.assign_parameters([0.7]), expected(axis, 0.7))
+
+
+def test_an_axis_cannot_be_changed_through_its_gate():
+    with pytest.raises(ValueError, match="read-only"):
+        Rotation("Z", 0.5).axis.paulis.coeffs *= 2
+    assert_matrix(Rotation("Z", 0.5).definition, RZGate(0.5).to_matrix())

@@ -18,7 +18,8 @@ from qiskit.synthesis import OneQubitEulerDecomposer
 
 from ..._kernels.adjoint import COMMUTING, DENSE, LANE_BITS, PAIR, Program
 from ...algebra import Hermitian
-from ..axis import BasisStep, factorise, walsh_hadamard
+from ...algebra.paulis import walsh_hadamard
+from ..axis import BasisStep, factorise
 from .angles import Columns
 from .decompose import Fixed, Rotation, read
 
