@@ -23,6 +23,8 @@ _KINDS = {
     "AdiabaticClassifier": "learning",
     "AdiabaticRegressor": "learning",
     "CircuitThermalState": "thermal",
+    "FieldState": "thermal",
+    "GaussianState": "thermal",
     "OperatorState": "thermal",
     "ParticleState": "thermal",
     "SampledState": "thermal",

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .. import _checks
 from ._coordinates import to_matrices
+from .diagonalization import diagonalize
 from .paulis import NEGLIGIBLE_WEIGHT
 
 MAX_DENSE_DIM = 4096
@@ -81,7 +82,7 @@ class Hermitian:
     @cached_property
     def eigh(self) -> tuple[np.ndarray, np.ndarray]:
         """The ascending eigenvalues, and the eigenvectors as columns (real if the matrix is)."""
-        values, vectors = np.linalg.eigh(real_if_exact(self.matrix))
+        values, vectors = diagonalize(self.matrix)
         return read_only(values), read_only(vectors)
 
     def __repr__(self) -> str:

@@ -2,6 +2,8 @@ from .circuits.fit import fit_circuit_qvi as fit_circuit_qvi
 from .circuits.state import CircuitThermalState as CircuitThermalState
 from .entropy import relative_entropy as relative_entropy
 from .fields.field import ForceField as ForceField
+from .fields.state import FieldState as FieldState
+from .fields.state import GaussianState as GaussianState
 from .operators.gibbs import gibbs_state as gibbs_state
 from .particles.bases import FourierBasis as FourierBasis
 from .particles.bases import HermiteBasis as HermiteBasis

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import as_hermitian
+from ..algebra.diagonalization import diagonalize
 from ..algebra.states import as_state
-from .operators.gibbs import diagonalize
 from .qubits import QubitState
 from .results import ThermalState
 from .weights import entropy_of
@@ -61,7 +60,7 @@ def _as_weighted_states(state: Any, name: str) -> ThermalState:
     if array.ndim == 1:
         weights, vectors = np.ones(1), array[:, None]
     else:
-        weights, vectors = diagonalize(as_hermitian((array + array.conj().T) / 2, name))
+        weights, vectors = diagonalize(array)
     if np.count_nonzero(vectors) == len(weights):  # A diagonal matrix hides no rounding.
         noise = 0.0
     elif getattr(state, "dtype", None) in (np.float32, np.complex64):

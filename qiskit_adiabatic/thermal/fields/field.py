@@ -149,7 +149,7 @@ class ForceField:
 
     @property
     def is_confining(self) -> bool:
-        """Whether each mode has a rising term of the highest degree, which no other can outweigh."""
+        """Whether each mode has a rising term of the highest degree that no other outweighs."""
         potential = self.potential
         if potential.degree < 4 or potential.degree % 2:
             return False

@@ -163,6 +163,16 @@ class Polynomial:
                 np.add.at(hessian, pairs, average(everything - {first, second}))
         return float(average(everything).sum()), gradient[:size], hessian[:size, :size]
 
+    def value_and_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the value and the gradient at one point."""
+        factors = np.append(point, 1.0)[self.indices]
+        is_left_out = np.eye(self.degree, dtype=bool)
+        slopes = self.coefficients[:, None] * np.where(is_left_out, 1, factors[:, None]).prod(
+            axis=2
+        )
+        gradient = np.bincount(self.indices.ravel(), slopes.ravel(), self.num_variables + 1)
+        return float(self.coefficients @ factors.prod(axis=1)), gradient[:-1]
+
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Return the value, the gradient and the Hessian at one point."""
         return self.gaussian_averages(point, np.zeros((self.num_variables, self.num_variables)))
