@@ -12,8 +12,10 @@ run is undone on the way, so nothing is stored.
 A block's vectors are stored one after the other, and its matrices by rows.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,18 +33,14 @@ from .blocks import (
 )
 from .lanes import WIDTH, aligned_zeros, lane_sum, load, sincos, splat, store
 from .threads import spread
+from .tracks import chebyshev_terms
 
 _MAX_RADIUS = 40.0  # longer steps are split, which bounds the terms that are stored
 _MIN_RADIUS = 0.05  # keeps the series of a step of length zero differentiable
 _MAX_TERMS = 84  # above chebyshev_terms(_MAX_RADIUS)
 _PRODUCT_SECONDS = 1.2e-9  # measured, for one complex product in all lanes of a block
-_MAX_BLOCK_SECONDS = 0.2  # the way back takes four times as long
-
-
-@inline
-def chebyshev_terms(radius: float) -> int:
-    """Return how many Chebyshev terms give ``exp(i radius x)`` to rounding on [-1, 1]."""
-    return int(radius + 10.5 * radius ** (1 / 3)) + 4
+_MAX_DIM = 128  # beyond this a block's matrices outgrow the caches
+_MAX_BLOCK_SECONDS = 0.1  # the way back takes four times as long
 
 
 @bare_kernel
@@ -239,23 +237,26 @@ def _forward(
     states: np.ndarray,
     grounds: np.ndarray,
     k: int,
+    first_step: int,
+    stop_step: int,
     matrices: np.ndarray,
     vectors: np.ndarray,
     weights: np.ndarray,
     first: int,
     stop: int,
 ) -> None:
-    """Take blocks into the basis of rotation k, and through that rotation."""
+    """Take blocks through some steps of rotation k. The first also enters the axis's basis."""
     size = 2 * changes.shape[-1]
     generator, terms, phases = matrices[0], vectors[0], vectors[0, 0]
     for block in range(first, stop):
         model = block // (len(states) // len(changes))
         change, levels, hamiltonian = changes[model, k], all_levels[model, k], hamiltonians[block]
         angle, duration, state = angles[block, k], durations[block, k], states[block]
-        _change_matrix_basis(change, hamiltonian, generator)
-        _change_basis(change, state, generator)
-        _change_basis(change, grounds[block], generator)
-        for share in shares:
+        if first_step == 0:
+            _change_matrix_basis(change, hamiltonian, generator)
+            _change_basis(change, state, generator)
+            _change_basis(change, grounds[block], generator)
+        for share in shares[first_step:stop_step]:
             radius, num_parts = _prepare_step(
                 hamiltonian, levels, half_width, angle, duration, 1 / len(shares), share, generator
             )
@@ -263,10 +264,11 @@ def _forward(
             for row in range(0, len(state), size):
                 for _ in range(num_parts):
                     _exponentiate(generator, 1.0, series, state[row : row + size], terms)
-        _find_phases(levels, angle, 1.0, phases)
-        _turn_matrix(phases, hamiltonian)
-        _turn_vectors(phases, state)
-        _turn_vectors(phases, grounds[block])
+        if stop_step == len(shares):
+            _find_phases(levels, angle, 1.0, phases)
+            _turn_matrix(phases, hamiltonian)
+            _turn_vectors(phases, state)
+            _turn_vectors(phases, grounds[block])
 
 
 @bare_kernel
@@ -338,10 +340,13 @@ def _backward(
     states: np.ndarray,
     costates: np.ndarray,
     torques: np.ndarray,
+    all_weighted: np.ndarray,
     by_angles: np.ndarray,
     by_durations: np.ndarray,
     by_axes: np.ndarray,
     k: int,
+    first_step: int,
+    stop_step: int,
     matrices: np.ndarray,
     vectors: np.ndarray,
     weights: np.ndarray,
@@ -350,21 +355,23 @@ def _backward(
 ) -> None:
     """Undo :func:`_forward`. ``by_durations`` starts at zero and gets sums over the steps."""
     dim = returns.shape[-1]
-    generator, outer, weighted = matrices[0], matrices[1], matrices[2]
+    generator, outer = matrices[0], matrices[1]
     terms, sums, phases = vectors[0], vectors[1], vectors[0, 0]
     for block in range(first, stop):
         model = block // (len(states) // len(returns))
         change, levels, hamiltonian = returns[model, k], all_levels[model, k], hamiltonians[block]
         angle, duration = angles[block, k], durations[block, k]
         state, costate, torque = states[block], costates[block], torques[block]
-        _find_phases(levels, angle, -1.0, phases)
-        _turn_matrix(phases, hamiltonian)
-        _turn_matrix(phases, torque)
-        _turn_vectors(phases, state)
-        _turn_vectors(phases, costate)
-        for row in range(len(weighted)):
-            store(weighted, row, splat(0.0))
-        for j in range(len(shares) - 1, -1, -1):
+        weighted = all_weighted[block]
+        if stop_step == len(shares):
+            _find_phases(levels, angle, -1.0, phases)
+            _turn_matrix(phases, hamiltonian)
+            _turn_matrix(phases, torque)
+            _turn_vectors(phases, state)
+            _turn_vectors(phases, costate)
+            for row in range(len(weighted)):
+                store(weighted, row, splat(0.0))
+        for j in range(stop_step - 1, first_step - 1, -1):
             share = shares[j]
             radius, num_parts = _prepare_step(
                 hamiltonian, levels, half_width, angle, duration, 1 / len(shares), share, generator
@@ -384,20 +391,23 @@ def _backward(
                     )
             scale = 1 / (radius * num_parts)
             _collect_step(outer, hamiltonian, dim, scale, share, weighted, by_durations[block, k])
+        if first_step > 0:
+            continue
         _collect_rotation(levels, angle, weighted, torque, by_angles[block, k], by_axes[block])
-        _change_matrix_basis(change, hamiltonian, generator)
-        _change_matrix_basis(change, torque, generator)
-        _change_basis(change, state, generator)
-        _change_basis(change, costate, generator)
+        if k > 0:
+            _change_matrix_basis(change, hamiltonian, generator)
+            _change_matrix_basis(change, torque, generator)
+            _change_basis(change, state, generator)
+            _change_basis(change, costate, generator)
 
 
 def lanes_seconds(
     num_models: int, num_samples: int, dim: int, num_columns: int, radius: float, num_steps: int
 ) -> float:
-    """Estimate the time of one rotation; infinite if a block would keep Ctrl-C waiting."""
+    """Estimate the time of one rotation; infinite if one step would keep Ctrl-C waiting."""
     num_terms = 1.5 * radius + 10 * num_steps
     block = _PRODUCT_SECONDS * (1.5 * dim**3 + num_terms * num_columns * (dim + 2) * dim)
-    if block > _MAX_BLOCK_SECONDS:
+    if block > num_steps * _MAX_BLOCK_SECONDS or dim > _MAX_DIM:
         return np.inf
     return num_models * count_blocks(num_samples) * block
 
@@ -442,8 +452,10 @@ class LevelTracks:
         accuracy = tolerance / (100 * len(shares) * max(self._num_rotations, 1))
         self._inputs = levels, half_width, accuracy, shares, to_blocks(angles), to_blocks(durations)
         job = self._dim, len(initial), half_width * durations.max(initial=0), len(shares)
-        longest = self._num_blocks * _MAX_BLOCK_SECONDS
-        self._seconds = min(lanes_seconds(len(angles), self._num_samples, *job), longest)
+        block_seconds = min(lanes_seconds(1, 1, *job), len(shares) * _MAX_BLOCK_SECONDS)
+        num_calls = min(math.ceil(block_seconds / _MAX_BLOCK_SECONDS), len(shares))
+        self._calls = list(pairwise(len(shares) * i // num_calls for i in range(num_calls + 1)))
+        self._seconds = self._num_blocks * block_seconds / num_calls
 
         self._hamiltonians = filled_blocks(hamiltonian, self._num_blocks)
         self._states = filled_blocks(initial, self._num_blocks)
@@ -451,9 +463,9 @@ class LevelTracks:
         arrays = changes, *self._inputs, self._hamiltonians, self._states, grounds
         spare: list = []
         for k in range(self._num_rotations):
-            spread(
-                partial(self._call, _forward, spare, (*arrays, k)), self._num_blocks, self._seconds
-            )
+            for steps in self._calls:
+                task = partial(self._call, _forward, spare, (*arrays, k, *steps))
+                spread(task, self._num_blocks, self._seconds)
         self.states, self.grounds = self._unpack(self._states), self._unpack(grounds)
 
     def _call(
@@ -463,7 +475,7 @@ class LevelTracks:
         try:
             work = spare.pop()
         except IndexError:
-            matrices = aligned_zeros(3, 2 * self._dim**2)
+            matrices = aligned_zeros(2, 2 * self._dim**2)
             work = matrices, aligned_zeros(2, _MAX_TERMS, 2 * self._dim), np.empty(_MAX_TERMS)
         function(*arguments, *work, first, stop)
         spare.append(work)
@@ -489,11 +501,13 @@ class LevelTracks:
         returns = np.ascontiguousarray(self._changes.conj().swapaxes(2, 3))
         carried = copy_of_blocks(self._hamiltonians), copy_of_blocks(self._states)
         slopes = to_blocks(costates.reshape(rows)), to_blocks(torques.reshape(rows))
-        arrays = returns, *self._inputs, *carried, *slopes, by_angles, by_durations, by_axis
+        outputs = aligned_zeros(self._num_blocks, 2 * dim**2), by_angles, by_durations, by_axis
+        arrays = returns, *self._inputs, *carried, *slopes, *outputs
         spare: list = []
         for k in reversed(range(self._num_rotations)):
-            task = partial(self._call, _backward, spare, (*arrays, k))
-            spread(task, self._num_blocks, 4 * self._seconds)
+            for steps in reversed(self._calls):
+                task = partial(self._call, _backward, spare, (*arrays, k, *steps))
+                spread(task, self._num_blocks, 4 * self._seconds)
             if wants_axes:
                 by_axes[:, k] = by_axis.reshape(self._num_models, -1, dim, dim).sum(axis=1)
         num_steps = len(self._inputs[3])

@@ -4,12 +4,20 @@ A rotation by θ that lasts T is cut into equal times τ, and step j covers the 
 ``φ = shares[j] θ``. The caller removes the mean of the extreme eigenvalues from E and M.
 """
 
+from functools import partial
+
 import numpy as np
 
 from . import inline, kernel
 from .lanes import WIDTH, Lanes, load, sincos, splat, sqrt, store
+from .threads import spread
 
 Quaternion = tuple[Lanes, Lanes, Lanes, Lanes]  # (w, x, y, z) stands for w - i (xX + yY + zZ)
+
+# Measured on one core.
+_QUBIT_STEP_SECONDS = 2e-9
+_TERM_SECONDS = 1e-8  # for each term of a series, whatever its size
+_ENTRY_SECONDS = 1e-10  # and for each entry of the matrix
 
 
 @inline
@@ -47,7 +55,7 @@ def _in_frame(q: Quaternion, x: Lanes, y: Lanes, z: Lanes) -> tuple[Lanes, Lanes
 
 
 @kernel
-def qubit_tracks(
+def _qubit_steps(
     energy: float,
     axes: np.ndarray,
     angles: np.ndarray,
@@ -60,8 +68,7 @@ def qubit_tracks(
     """Follow whole one-qubit tracks from ``H = energy Z``, a block of samples at a time.
 
     Samples run along the second axis of every array; ``axes`` has three rows per rotation. The
-    rows of ``out`` get the quaternions of the frame and of the propagator within it and, if there
-    is room, the three components of each axis as seen from the frame.
+    rows of ``out`` get the quaternions of the frame and of the propagator within it.
     """
     blocks, zero = out.shape[1] // WIDTH, splat(0.0)
     for block in range(start, stop):
@@ -75,12 +82,43 @@ def qubit_tracks(
             for j in range(len(shares)):
                 back = (zero - half) * _row(shares, j, block)
                 inner = _turned(inner, back * seen[0], back * seen[1], back * seen[2] + phase)
-            if len(out) > 8:
-                for i in range(3):
-                    store(out, (8 + 3 * k + i) * blocks + block, seen[i])
         for i in range(4):
             store(out, i * blocks + block, frame[i])
             store(out, (4 + i) * blocks + block, inner[i])
+
+
+def qubit_steps(
+    energy: float, axes: np.ndarray, angles: np.ndarray, durations: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Follow whole one-qubit tracks from ``H = energy Z``.
+
+    The last axis of each array runs over the samples, or has one entry for all of them.
+
+    Args:
+        energy: The coefficient of Z.
+        axes: The coefficients of X, Y and Z, as ``(rotations, 3, samples)``.
+        angles: ``(rotations, samples)``, with an entry for every sample.
+        durations: ``(rotations, samples)``.
+        shares: ``(steps, samples)``.
+
+    Returns:
+        ``(2, samples, 2, 2)``: the product of the rotations, and the propagator within their frame.
+    """
+    num_samples = angles.shape[1]
+    num_blocks = -(-num_samples // WIDTH)
+
+    def padded(array: np.ndarray) -> np.ndarray:
+        rows = np.zeros((len(array), 1 if array.shape[1] == 1 else num_blocks * WIDTH))
+        rows[:, : array.shape[1]] = array
+        return rows
+
+    out = np.empty((8, num_blocks * WIDTH))
+    arrays = map(padded, (axes.reshape(-1, axes.shape[2]), angles, durations, shares))
+    task = partial(_qubit_steps, energy, *arrays, out)
+    spread(task, num_blocks, _QUBIT_STEP_SECONDS * angles.size * len(shares))
+    w, x, y, z = out[:, :num_samples].reshape(2, 4, num_samples).swapaxes(0, 1)
+    entries = np.stack([w, -z, -y, -x, y, -x, w, z], axis=-1)
+    return entries.view(complex).reshape(2, num_samples, 2, 2)
 
 
 @inline
@@ -118,14 +156,15 @@ def _exponentiate(
             store(work, far + b, load(work, far + b) + weight * load(work, b) + scale * im)
             store(work, far + c, load(work, far + c) + weight * load(work, c) - scale * re)
         near, far = far, near
-        total += weight * (1 - k % 2)
+        if k % 2 == 0:
+            total += weight  # J_0 + 2 J_2 + 2 J_4 + ... is one
         bessel, above = 2 * k / radius * bessel - above, bessel
     for b in range(2 * blocks):
         store(work, b, load(work, near + b) / total)
 
 
 @kernel
-def dense_steps(
+def _dense_steps(
     levels: np.ndarray,
     axes: np.ndarray,
     norm: float,
@@ -147,8 +186,10 @@ def dense_steps(
         n, column = item // columns, item % columns
         for j in range(dim):
             work[0, 0, j], work[0, 1, j] = states[n, column, j].real, states[n, column, j].imag
-            for i in range(dim if item == start or column == 0 else 0):
-                axis[j, 0, i], axis[j, 1, i] = axes[n, j, i].real, -axes[n, j, i].imag
+        if item == start or column == 0:
+            for j in range(dim):
+                for i in range(dim):
+                    axis[j, 0, i], axis[j, 1, i] = axes[n, j, i].real, -axes[n, j, i].imag
         tau = durations[n] / shares.shape[1]
         for j in range(shares.shape[1]):
             phi = -0.5 * angles[n] * shares[n % len(shares), j]
@@ -157,3 +198,44 @@ def dense_steps(
                 _exponentiate(levels, axis, tau, phi, radius, work)
         for j in range(dim):
             states[n, column, j] = complex(work[0, 0, j], work[0, 1, j])
+
+
+def series_seconds(dim: int, radius: float) -> float:
+    """Estimate the time of one step of :func:`dense_steps` for one column."""
+    entries = dim * (dim + -dim % WIDTH)
+    return chebyshev_terms.py_func(radius) * (_TERM_SECONDS + _ENTRY_SECONDS * entries)
+
+
+def dense_steps(
+    levels: np.ndarray,
+    axes: np.ndarray,
+    norm: float,
+    angles: np.ndarray,
+    durations: np.ndarray,
+    shares: np.ndarray,
+    states: np.ndarray,
+) -> np.ndarray:
+    """Take states through one rotation, with a Chebyshev series for each step and column.
+
+    Args:
+        levels: E, ascending and centred on zero.
+        axes: Each sample's M, as ``(samples, D, D)``.
+        norm: A bound on the size of their eigenvalues.
+        angles: Each sample's θ.
+        durations: Each sample's T.
+        shares: ``(samples, steps)``, or one row for all.
+        states: ``(samples, D, columns)``.
+
+    Returns:
+        The new states.
+    """
+    num_samples, dim, num_columns = states.shape
+    num_steps = shares.shape[1]
+    radius = (durations * levels[-1] + abs(angles) * norm / 2).mean() / num_steps
+    rows = np.array(states.swapaxes(1, 2), complex, order="C")
+    padded = np.pad(levels, (0, -dim % WIDTH))
+    tables = (np.array(array, order="C") for array in (angles, durations, shares))
+    task = partial(_dense_steps, padded, np.ascontiguousarray(axes), norm, *tables, rows)
+    count = num_samples * num_columns
+    spread(task, count, count * num_steps * series_seconds(dim, radius))
+    return rows.swapaxes(1, 2)

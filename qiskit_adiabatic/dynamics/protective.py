@@ -12,7 +12,8 @@ from .. import _checks
 from .._progress import progress_bar
 from ..algebra import OperatorLike, as_hermitian
 from .methods.exact import final_frames
-from .methods.propagators import ENTRIES, MAX_DIM, as_tolerance, product, shaped, turn
+from .methods.magnus import shaped
+from .methods.propagators import ENTRIES, MAX_DIM, as_tolerance, product, turn
 from .result import Evolution, plain
 from .systems.profile import Profile, Shape, as_profile
 from .systems.states import (
@@ -139,7 +140,7 @@ def protective_measurement(
             n, p = np.divmod(np.arange(first, min(first + size, len(rows) * count)), count)
             states, times = packet[p, None, None] * start[rows[n]], np.full(len(n), duration)
             angles = -2 * momenta[p]
-            parts.append(turn(energies, axes[n], norm, tolerance, angles, times, states, shares))
+            parts.append(turn(energies, axes[n], norm, angles, times, states, shares))
         return np.concatenate(parts).reshape(len(rows), count * dim, -1)
 
     with progress_bar(len(frames), "Readings", progress) as bar:

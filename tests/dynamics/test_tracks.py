@@ -289,13 +289,13 @@ def test_a_mixed_start_on_a_long_ramp_of_many_levels(shape):
     assert np.linalg.norm(ours.states - ode.states) < 1e-9
 
 
-def test_merged_steps_equal_their_product():
+def test_interpolated_steps_equal_their_product():
     dim, steps = 24, 601
     axis, energies = random_hermitian(dim, seed=0).data / 5, np.linspace(-2, 2, dim)
     angles, norm = np.linspace(0, 0.1, steps) ** 2, np.linalg.norm(axis, 2)
     expected = np.eye(dim, dtype=complex)
     arrays = angles[None], np.array([200.0]), expected[None]
-    (product,) = by_diagonalising(energies, axis[None], norm, 1e-9, *arrays)
+    (product,) = by_diagonalising(energies, axis[None], norm, *arrays)
     for angle in angles:
         expected = expm(-1j * (200 / steps * np.diag(energies) - angle * axis / 2)) @ expected
     assert np.linalg.norm(product - expected) < 1e-10
@@ -310,7 +310,14 @@ def test_required_g_is_not_fooled_by_a_quiet_start():
     assert (
         min(evolve(track, ConstantSpeed(v)).fidelity for v in np.linspace(g, 9 * g, 200)) > 1 - 1e-5
     )
-    assert required_g(Track(None, []), 0.99) == 0
+
+
+@pytest.mark.parametrize("rotations", [[], [("Y", 0.0)], [("Y", 1e-3)], [("Z", 2.0)]])
+def test_required_g_of_a_track_that_needs_no_time_is_usable(rotations):
+    track = Track(None, rotations)
+    result = evolve(track, ConstantSpeed(required_g(track, 0.99)))
+    assert result.fidelity >= 0.99
+    assert result.duration <= 0.25
 
 
 @pytest.mark.parametrize("method", ["auto", "ode"])

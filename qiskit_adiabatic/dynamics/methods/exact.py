@@ -1,38 +1,33 @@
-"""Follow a batch of tracks with the propagators of the turning frame."""
+"""Follow a batch of closed tracks with the propagators of the turning frame."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._progress import progress_bar
+from ...algebra import Hermitian
+from ...linalg.degeneracy import ground_size
 from ..systems.axes import Rotation
-from ..systems.states import dagger, ground_size
+from ..systems.states import dagger
 from ..systems.timings import Timing
 from ..systems.track import Track
+from .magnus import WHOLE, shaped
 from .matrix_free import follow_paulis, pays
-from .propagators import ENTRIES, WHOLE, product, qubit_tracks, shaped, turn
+from .propagators import ENTRIES, product, qubit_tracks, turn
+from .track_gradients import TrackSimulator
+
+_ROUNDING = 1e-13  # the tolerance of a series that stands for an exact propagator
+# One sample in each vector lane wins on up to this many levels, alone and in a batch (measured).
+_LANES_DIM_ALONE, _LANES_DIM_IN_BATCH, _BATCH = 8, 32, 6
 
 
-def rotate(rotation: Rotation, angles: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return each sample's columns after the rotation by that sample's angle."""
-    values, vectors = rotation.axis.eigh
-    unitaries = product(vectors * np.exp(-0.5j * angles[:, None, None] * values), dagger(vectors))
-    return _apply(unitaries[:, None], rotation, columns, columns.astype(complex))
+class _Frames(NamedTuple):
+    """Each sample's instantaneous eigenvectors, and its state's amplitudes in them."""
 
-
-def _apply(matrix: np.ndarray, where: Rotation, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
-    levels = where.levels(columns.shape[1])
-    out[:, levels] = product(matrix, columns[:, levels])
-    return out
-
-
-def final_frames(track: Track) -> np.ndarray:
-    """Return the eigenvectors of each sample's last Hamiltonian, as ``(samples, D, D)``."""
-    frames = np.tile(track.hamiltonian.eigh[1], (track.angle_table.shape[1], 1, 1))
-    for rotation, angles in zip(track.rotations, track.angle_table, strict=True):
-        frames = rotate(rotation, angles, frames)
-    return frames
+    vectors: np.ndarray
+    amplitudes: np.ndarray
 
 
 def follow(
@@ -44,107 +39,221 @@ def follow(
     tolerance: float,
     progress: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns and their fidelities at ``times[sample]``; the last must be the end."""
-    energies, basis = track.hamiltonian.eigh
-    start, ground = dagger(basis) @ columns, ground_size(energies)
-    states, fidelities = np.empty((*times.shape, *columns.shape), complex), np.empty(times.shape)
+    """Evolve some columns along each track of a batch.
 
-    def record(where: tuple, frames: np.ndarray, amplitudes: np.ndarray) -> None:
-        states[where] = product(frames, amplitudes)
-        fidelities[where] = (abs(amplitudes[:, :ground]) ** 2).sum(axis=(1, 2))
+    Args:
+        track: The tracks.
+        timing: Gives the shape of the ramps, and says whether the driving is counterdiabatic.
+        durations: ``(rotations, samples)``.
+        columns: ``(D, columns)``, the same for all samples.
+        times: ``(samples, points)``, ascending. The last of each sample must be its end.
+        tolerance: The error allowed along a ramp.
+        progress: Whether a long run shows a bar.
 
-    if track.dim == 2 and times.shape[1] == 1:
-        frames, amplitudes = _whole_qubit(track, timing, durations, tolerance)
-        record(np.s_[:, 0], product(basis, frames), product(amplitudes, start))
-        return states, fidelities
+    Returns:
+        The columns, as ``(samples, points, D, columns)``, and their weight in the ground space, as
+        ``(samples, points)``.
+    """
+    num_samples, num_points = times.shape
+    if num_points == columns.shape[1] == 1 and pays(track, durations):
+        ends, fidelity = follow_paulis(track, timing, durations, columns[:, 0], tolerance, progress)
+        return ends[:, None, :, None], fidelity[:, None]
 
-    if columns.shape[1] == times.shape[1] == 1 and pays(track, durations):
-        ends = follow_paulis(track, timing, durations, columns[:, 0], tolerance, progress)
-        states[:, 0, :, 0], fidelities[:, 0] = ends
-        return states, fidelities
+    route: Callable = _walk
+    entries = track.dim**2
+    if num_points == 1 and track.dim == 2:
+        route = _qubit_ends
+    elif num_points == 1 and _suits_lanes(track, num_samples):
+        route = _lane_ends
+    elif num_points > 1 and not timing.profile.is_constant:
+        # Along a ramp, each point in time has a table of steps about as long as the phase.
+        entries = max(entries, int(durations.max(initial=0) * np.ptp(track.hamiltonian.eigh[0])))
+    size = max(1, ENTRIES // entries)
 
-    # Along a ramp, each point in time has a table of steps about as long as the phase.
-    tabled = times.shape[1] > 1 and not timing._profile.is_constant
-    steps = tabled * int(durations.max(initial=0) * np.ptp(energies))
-    size = max(1, ENTRIES // max(track.dim**2, steps))
+    states = np.empty((*times.shape, *columns.shape), complex)
+    fidelities = np.empty(times.shape)
     with progress_bar(durations.size, "Rotations", progress) as bar:
-        for first in range(0, len(times), size):
-            rows = np.arange(first, min(first + size, len(times)))
-            frames, amplitudes = (np.tile(a + 0j, (len(rows), 1, 1)) for a in (basis, start))
-            clock = times[rows, :-1]  # counts from the start of the current rotation
-            for k, rotation in enumerate(track.rotations):
-                angles, lasts = track.angle_table[k, rows], durations[k, rows]
-                moved = _apply(rotation.axis.matrix, rotation, frames, np.zeros_like(frames))
-                run = partial(_advance, energies, rotation, timing, tolerance)
-                axes = product(dagger(frames), moved)
-                n, point = np.nonzero((clock >= 0) & (clock < lasts[:, None]))
-                # The start of each sample's rotation, and then the points inside it.
-                reach = np.append(np.zeros(len(rows)), clock[n, point] / lasts[n])
-                known = np.concatenate([amplitudes, amplitudes[n]])
-                for new, origins in _legs(n, len(rows), tabled, size):
-                    m, ends = n[new], new + len(rows)
-                    spans = np.transpose([reach[origins], reach[ends]])
-                    known[ends] = run(axes[m], angles[m], lasts[m], known[origins], spans)
-                    turns = angles[m] * timing._profile.progress(reach[ends])
-                    record((rows[m], point[new]), rotate(rotation, turns, frames[m]), known[ends])
-                amplitudes = run(axes, angles, lasts, amplitudes, WHOLE)
-                frames = rotate(rotation, angles, frames)
-                clock = clock - lasts[:, None]
-                bar.update(len(rows))
-            record((rows, -1), frames, amplitudes)
-            n, point = np.nonzero(clock >= 0)  # tracks that take no time
-            for array in states, fidelities:
-                array[rows[n], point] = array[rows[n], -1]
+        for first in range(0, num_samples, size):
+            rows = slice(first, first + size)
+            part = track[rows] if size < num_samples else track
+            job = _Job(part, timing, durations[:, rows], columns, times[rows], tolerance, size)
+            states[rows], fidelities[rows] = route(job, bar.update)
     return states, fidelities
 
 
-def _legs(
-    owners: np.ndarray, num_samples: int, chained: bool, size: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield groups of at most ``size`` points, and where each is reached from.
+class _Job(NamedTuple):
+    """The arguments of :func:`follow` for a part of the batch, and the most matrices to hold."""
 
-    Origins count the samples' starts and then the points, which are sorted by their ``owners``.
-    If ``chained``, a sample's point number r follows on from r without its lowest set bit. P
-    points then cost log P passes over the rotation, rather than P, in only log P groups.
+    track: Track
+    timing: Timing
+    durations: np.ndarray
+    columns: np.ndarray
+    times: np.ndarray
+    tolerance: float
+    size: int
+
+
+def _suits_lanes(track: Track, num_samples: int) -> bool:
+    shares_axes = all(isinstance(rotation.axis, Hermitian) for rotation in track.rotations)
+    if shares_axes and num_samples >= _BATCH:
+        return track.dim <= _LANES_DIM_IN_BATCH
+    return shares_axes and track.dim <= _LANES_DIM_ALONE
+
+
+def _lane_ends(job: _Job, report: Callable) -> tuple[np.ndarray, np.ndarray]:
+    """Reach the ends with one sample in each vector lane."""
+    tolerance = _ROUNDING if job.timing.profile.is_constant else job.tolerance
+    simulator = TrackSimulator(
+        job.track.hamiltonian,
+        job.timing,
+        tolerance=tolerance,
+        columns=job.columns,
+        keeps_states=True,
+    )
+    outcome = simulator.outcome(*job.track.as_arrays(), job.durations[None])
+    assert outcome.states is not None
+    report(job.durations.size)
+    return outcome.states[0, :, None], outcome.fidelity[0, :, None]
+
+
+def _qubit_ends(job: _Job, report: Callable) -> tuple[np.ndarray, np.ndarray]:
+    """Reach the ends of one-qubit tracks in one pass over all the rotations."""
+    energies, basis = job.track.hamiltonian.eigh
+    axes = dagger(basis) @ job.track.as_arrays()[0].swapaxes(0, 1) @ basis
+    run = partial(qubit_tracks, energies, axes, job.track.angle_table, job.durations)
+    if job.timing.counterdiabatic:
+        turned, inner = run(np.zeros((1, 1)))
+    else:
+        phase = job.durations.max(initial=0) * np.ptp(energies)
+        turned, inner = shaped(run, job.timing.profile, phase, job.tolerance)
+    report(job.durations.size)
+    ends = _Frames(product(basis, turned), product(inner, dagger(basis) @ job.columns))
+    states, fidelities = _read(ends, energies)
+    return states[:, None], fidelities[:, None]
+
+
+def _read(frames: _Frames, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns in the laboratory, and their weight in the ground space."""
+    weights = abs(frames.amplitudes[:, : ground_size(energies)]) ** 2
+    return product(*frames), weights.sum(axis=(1, 2))
+
+
+def _walk(job: _Job, report: Callable) -> tuple[np.ndarray, np.ndarray]:
+    """Go from rotation to rotation with dense frames, and branch off to the points within each."""
+    energies, basis = job.track.hamiltonian.eigh
+    num_samples = len(job.times)
+    states = np.empty((*job.times.shape, *job.columns.shape), complex)
+    fidelities = np.empty(job.times.shape)
+    start = basis + 0j, dagger(basis) @ job.columns + 0j
+    frames = _Frames(*(np.tile(array, (num_samples, 1, 1)) for array in start))
+    clock = job.times[:, :-1]  # counts from the start of the current rotation
+
+    for rotation, durations in zip(job.track.rotations, job.durations, strict=True):
+        leg = _Leg(job, rotation.pick(slice(None)), durations, frames)
+        samples, points = np.nonzero((clock >= 0) & (clock < durations[:, None]))
+        for some, within in leg.visit(samples, clock[samples, points] / durations[samples]):
+            where = samples[some], points[some]
+            states[where], fidelities[where] = _read(within, energies)
+        frames = leg.end()
+        clock = clock - durations[:, None]
+        report(num_samples)
+
+    states[:, -1], fidelities[:, -1] = _read(frames, energies)
+    samples, points = np.nonzero(clock >= 0)  # at the end already, as in a track that takes no time
+    states[samples, points] = states[samples, -1]
+    fidelities[samples, points] = fidelities[samples, -1]
+    return states, fidelities
+
+
+class _Leg:
+    """One rotation of each sample, from given frames."""
+
+    def __init__(
+        self, job: _Job, rotation: Rotation, durations: np.ndarray, start: _Frames
+    ) -> None:
+        self._job, self._rotation, self._durations, self._start = job, rotation, durations, start
+        images = np.zeros_like(start.vectors)
+        _apply(rotation.axis.matrix, rotation, start.vectors, images)
+        self._axes = product(dagger(start.vectors), images)
+
+    def end(self) -> _Frames:
+        """Return the frames after the whole rotation."""
+        amplitudes = self._advance(slice(None), self._start.amplitudes, WHOLE)
+        return _Frames(rotate(self._rotation, self._start.vectors), amplitudes)
+
+    def visit(
+        self, samples: np.ndarray, fractions: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, _Frames]]:
+        """Yield groups of points, and the frames there.
+
+        Args:
+            samples: The sample of each point, ascending.
+            fractions: How much of that sample's time has passed, ascending within each sample.
+        """
+        # Places are numbered: first the start of each sample, then the points.
+        num_starts, profile = len(self._durations), self._job.timing.profile
+        reached = np.append(np.zeros(num_starts), fractions)
+        known = np.concatenate([self._start.amplitudes, self._start.amplitudes[samples]])
+        for points, origins in _hops(samples, num_starts, not profile.is_constant, self._job.size):
+            owners, places = samples[points], num_starts + points
+            spans = np.column_stack([reached[origins], reached[places]])
+            known[places] = self._advance(owners, known[origins], spans)
+            whole = self._rotation.pick(owners)
+            partly = whole._replace(angle=whole.angle * profile.progress(reached[places]))
+            yield points, _Frames(rotate(partly, self._start.vectors[owners]), known[places])
+
+    def _advance(
+        self, samples: np.ndarray | slice, amplitudes: np.ndarray, spans: np.ndarray
+    ) -> np.ndarray:
+        """Return the amplitudes at the end of each span, which is in fractions of the time."""
+        energies, timing = self._job.track.hamiltonian.eigh[0], self._job.timing
+        elapsed = self._durations[samples] * np.diff(spans)[:, 0]
+        if timing.counterdiabatic:
+            return np.exp(-1j * elapsed[:, None, None] * energies[:, None]) * amplitudes
+        angles = self._rotation.angle[samples]
+        norm = float(abs(self._rotation.axis.eigh[0]).max())
+        phase = (elapsed * np.ptp(energies) + abs(angles) * norm).max()
+        run = partial(turn, energies, self._axes[samples], norm, angles, elapsed, amplitudes)
+        return shaped(run, timing.profile, phase, self._job.tolerance, spans)
+
+
+def _hops(
+    samples: np.ndarray, num_starts: int, is_ramp: bool, size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield groups of at most ``size`` points, and the place from which each is reached.
+
+    At constant speed every point is reached from its sample's start. Along a ramp, P points would
+    then cost P passes, and going from each to the next would take P groups. So a sample's point
+    number r is reached from r without its lowest set bit: log P passes, in log P groups.
     """
-    points = np.arange(len(owners))
-    ranks = 1 + points - owners.searchsorted(owners) if chained else np.ones_like(points)
+    points = np.arange(len(samples))
+    ranks = 1 + points - samples.searchsorted(samples) if is_ramp else np.ones_like(points)
     strides = ranks & -ranks
-    origins = np.where(ranks == strides, owners, num_samples + points - strides)
+    origins = np.where(ranks == strides, samples, num_starts + points - strides)
     for stride in np.unique(strides)[::-1]:
         group = points[strides == stride]
         for first in range(0, len(group), size):
             yield group[first : first + size], origins[group[first : first + size]]
 
 
-def _advance(
-    energies: np.ndarray,
-    rotation: Rotation,
-    timing: Timing,
-    tolerance: float,
-    axes: np.ndarray,
-    angles: np.ndarray,
-    durations: np.ndarray,
-    amplitudes: np.ndarray,
-    spans: np.ndarray,
-) -> np.ndarray:
-    """Return the amplitudes at the end of a span, in fractions of one rotation's time."""
-    elapsed = durations * np.diff(spans)[:, 0]
-    if timing.counterdiabatic:
-        return np.exp(-1j * elapsed[:, None, None] * energies[:, None]) * amplitudes
-    norm = float(abs(rotation.axis.eigh[0]).max())
-    phase = (elapsed * np.ptp(energies) + abs(angles) * norm).max()
-    run = partial(turn, energies, axes, norm, tolerance, angles, elapsed, amplitudes)
-    return shaped(run, timing._profile, phase, tolerance, spans)
+def rotate(rotation: Rotation, columns: np.ndarray) -> np.ndarray:
+    """Return each sample's columns after the rotation, which has an angle for each sample."""
+    values, vectors = rotation.axis.eigh
+    phases = np.exp(-0.5j * rotation.angle[:, None, None] * values[..., None, :])
+    turned = columns.astype(complex)
+    _apply(product(vectors * phases, dagger(vectors)), rotation, columns, turned)
+    return turned
 
 
-def _whole_qubit(
-    track: Track, timing: Timing, durations: np.ndarray, tolerance: float
-) -> np.ndarray:
-    """Return what :func:`qubit_tracks` does, in one pass over all the rotations."""
-    energies, basis = track.hamiltonian.eigh
-    axes, angles = dagger(basis) @ track.as_arrays()[0].swapaxes(0, 1) @ basis, track.angle_table
-    run = partial(qubit_tracks, energies, axes, angles, durations)
-    if timing.counterdiabatic:
-        return run(np.zeros((1, 1)))
-    return shaped(run, timing._profile, durations.max(initial=0) * np.ptp(energies), tolerance)
+def _apply(matrix: np.ndarray, rotation: Rotation, columns: np.ndarray, out: np.ndarray) -> None:
+    """Multiply columns by a matrix on the rotation's qubits. Levels it leaves alone are not set."""
+    levels = rotation.levels(columns.shape[1])
+    out[:, levels] = product(matrix[..., None, :, :], columns[:, levels])
+
+
+def final_frames(track: Track) -> np.ndarray:
+    """Return the eigenvectors of each sample's last Hamiltonian, as ``(samples, D, D)``."""
+    frames = np.tile(track.hamiltonian.eigh[1], (track.angle_table.shape[1], 1, 1))
+    for rotation in track.rotations:
+        frames = rotate(rotation.pick(slice(None)), frames)
+    return frames

@@ -1,28 +1,51 @@
-"""Follow wide tracks of Pauli rotations from a diagonal Hamiltonian, without dense frames."""
+"""Follow wide tracks of Pauli rotations from a diagonal Hamiltonian, without dense frames.
+
+In the turning frame an axis is a product of the earlier rotations, itself, and their inverses.
+Each of those factors only mixes pairs of amplitudes.
+"""
 
 from functools import partial
 
 import numpy as np
 
-from ..._kernels import pauli_tracks as kernels
-from ..._kernels.lanes import WIDTH, aligned_zeros
-from ..._kernels.threads import spread
+from ..._kernels.blocks import count_blocks
+from ..._kernels.pauli_tracks import rotated, stepped
 from ..._progress import progress_bar
-from ..systems.states import ground_size
+from ...algebra.paulis import masks_of
+from ...linalg.degeneracy import ground_size
 from ..systems.timings import Timing
 from ..systems.track import Track
-from .propagators import shaped
+from .magnus import shaped
+
+_MIN_DIM = 64
+_SPARE_TERMS = 10  # that a Chebyshev series needs beyond its radius
+# Nanoseconds for each amplitude and rotation, measured on one core.
+_STRING_COST = 0.25  # a block of samples, for one term and one earlier rotation
+_DENSE_TERM_COST, _DENSE_FRAME_COST, _DENSE_EIGH_COST = 0.15, 0.3, 1.5  # these also for each level
+
+
+def diagonal_of(track: Track) -> np.ndarray | None:
+    """Return the diagonal of H if the track is of this kind, and otherwise None."""
+    axes = [rotation.axis for rotation in track.rotations]
+    if track.dim < _MIN_DIM or track.dim != 2**track.num_qubits or not axes:
+        return None
+    if not all(axis.is_pauli_sum and len(axis.data) == 1 for axis in axes):
+        return None
+    if track.hamiltonian.paulis.paulis.x.any():
+        return None
+    return track.hamiltonian.paulis.to_matrix(sparse=True).diagonal().real
 
 
 def pays(track: Track, durations: np.ndarray) -> bool:
-    """Whether the track is of this kind, and is estimated to run faster this way."""
-    (count, size), dim, axes = durations.shape, track.dim, (r.axis for r in track.rotations)
-    if dim < 64 or not count or not all(m.is_pauli_sum and len(m.data) == 1 for m in axes):
+    """Return whether the track is of this kind, and is estimated to run faster this way."""
+    diagonal = diagonal_of(track)
+    if diagonal is None:
         return False
-    terms = 10 + durations.mean() * np.ptp(track.hamiltonian.eigh[0]) / 2
-    dense = size * dim * min(0.15 * terms + 0.3 * dim, 1.5 * dim)
-    is_diagonal = dim == 2**track.num_qubits and not track.hamiltonian.paulis.paulis.x.any()
-    return is_diagonal and 0.25 * -(-size // WIDTH) * terms * count < dense
+    num_rotations, num_samples = durations.shape
+    num_terms = _SPARE_TERMS + durations.mean() * np.ptp(diagonal) / 2
+    by_series = _DENSE_TERM_COST * num_terms + _DENSE_FRAME_COST * track.dim
+    dense = num_samples * track.dim * min(by_series, _DENSE_EIGH_COST * track.dim)
+    return bool(_STRING_COST * count_blocks(num_samples) * num_terms * num_rotations < dense)
 
 
 def follow_paulis(
@@ -33,51 +56,41 @@ def follow_paulis(
     tolerance: float,
     progress: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each sample's final state vector and fidelity."""
-    (strings, weights), diagonal = _strings(track), track.hamiltonian.matrix.diagonal().real
-    centre, size = (diagonal.max() + diagonal.min()) / 2, durations.shape[1]
+    """Return each sample's final state vector and fidelity, from one state vector."""
+    diagonal = diagonal_of(track)
+    assert diagonal is not None
+    strings, weights = _strings(track)
+    angles, totals = track.angle_table * weights[:, None], durations.sum(axis=0)
+    if timing.counterdiabatic:
+        amplitudes = np.exp(-1j * np.outer(totals, diagonal)) * start
+    else:
+        centre = (diagonal.max() + diagonal.min()) / 2
+        amplitudes = np.exp(-1j * centre * totals)[:, None] * start
+        with progress_bar(len(strings), "Rotations", progress) as bar:
+            for k, times in enumerate(durations):
+                cone = _light_cone(strings[: k + 1])
+                leg = diagonal - centre, strings[cone], angles[cone], times, amplitudes
+                phase = (times * np.ptp(diagonal) + abs(angles[k])).max()
+                amplitudes = shaped(partial(_columns, leg), timing.profile, phase, tolerance)[
+                    ..., 0
+                ]
+                bar.update()
     ground = np.argsort(diagonal)[: ground_size(np.sort(diagonal))]
-    angles, times = _blocks(track.angle_table * weights[:, None]), _blocks(durations)
-    phases = np.outer(durations.sum(0), diagonal if timing.counterdiabatic else centre)
-    states, fidelities = _blocks((np.exp(-1j * phases) * start).view(float).T), np.empty(size)
-    cones = [_light_cone(strings[: k + 1]) for k in range(len(strings))]
-
-    def follow(block: int) -> None:
-        work = aligned_zeros(4, 2 * track.dim)
-
-        def run(cone: list[int], shares: np.ndarray) -> np.ndarray:
-            work[3] = states[block]
-            rotations = strings[cone], angles[block, cone], times[block, cone[-1]]
-            kernels.steps(diagonal - centre, *rotations, shares[0], work[3], work[:3])
-            return work[3].T[..., None].copy()
-
-        for k, cone in enumerate([] if timing.counterdiabatic else cones):
-            phase = (times[block, k] * np.ptp(diagonal) + abs(angles[block, k])).max()
-            states[block] = shaped(partial(run, cone), timing._profile, phase, tolerance)[..., 0].T
-            bar.update()
-        part = fidelities[block * WIDTH : (block + 1) * WIDTH]
-        part[:] = (states[block].reshape(-1, 2, WIDTH)[ground] ** 2).sum((0, 1))[: len(part)]
-        kernels.rotate(strings, angles[block], 1, states[block])
-
-    with progress_bar(len(states) * len(strings), "Rotations", progress) as bar:
-        spread(lambda first, stop: [*map(follow, range(first, stop))], len(states), 1.0)
-    rows = states.swapaxes(1, 2).reshape(-1, 2 * track.dim)[:size]
-    return np.ascontiguousarray(rows).view(complex), fidelities
+    return rotated(strings, angles, amplitudes), (abs(amplitudes[:, ground]) ** 2).sum(axis=1)
 
 
-def _blocks(table: np.ndarray) -> np.ndarray:
-    """Turn ``(rows, samples)`` into ``(blocks, rows, lanes)``."""
-    padded = np.pad(table, [(0, 0), (0, -table.shape[1] % WIDTH)])
-    return padded.reshape(len(table), -1, WIDTH).swapaxes(0, 1).copy()
+def _columns(leg: tuple, shares: np.ndarray) -> np.ndarray:
+    return stepped(*leg, shares[0])[..., None]
 
 
 def _strings(track: Track) -> tuple[np.ndarray, np.ndarray]:
     """Return each axis's masks, and its weight with the sign that pairs of Y factors bring."""
     strings, weights = [], []
     for axis, _, qubits in track.rotations:
-        x, z, bits = axis.data.paulis.x[0], axis.data.paulis.z[0], 1 << np.array(qubits)
-        strings.append((bits @ x, bits @ z))
-        weights.append(axis.data.coeffs[0].real * (-1) ** (np.sum(x & z) // 2))
+        (x,), (z,), _ = masks_of(axis.data.apply_layout(list(qubits), track.num_qubits))
+        num_pairs = int(x & z).bit_count() // 2
+        strings.append((x, z))
+        weights.append(axis.data.coeffs[0].real * (-1) ** num_pairs)
     return np.array(strings), np.array(weights)
 
 

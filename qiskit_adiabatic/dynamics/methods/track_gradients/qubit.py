@@ -61,14 +61,13 @@ class QubitEngine:
     ) -> np.ndarray:
         """Return the final columns, whose phase a Bloch vector does not hold."""
         num_models, num_rotations, num_samples = angles.shape
-        energies, basis = np.linalg.eigh(self._setup.hamiltonian)
-        seen = (dagger(basis) @ axes @ basis).swapaxes(0, 1)
         if num_models > 1:
-            seen = seen.repeat(num_samples, axis=1)
+            axes = axes.repeat(num_samples, axis=0)
         size = num_rotations, num_models * num_samples
         tables = (array.swapaxes(0, 1).reshape(size) for array in (angles, durations))
+        energies, basis = np.linalg.eigh(self._setup.hamiltonian)
+        seen = dagger(basis) @ axes.swapaxes(0, 1) @ basis
         frames, inner = qubit_tracks(energies, seen, *tables, shares[None])
-        columns = product(
-            basis, product(frames, product(inner, dagger(basis) @ self._setup.initial))
-        )
+        amplitudes = product(inner, dagger(basis) @ self._setup.initial)
+        columns = product(product(basis, frames), amplitudes)
         return columns.reshape(num_models, num_samples, 2, -1)

@@ -175,23 +175,29 @@ class TrackSimulator:
         """
         axes, angles = np.array(axes, complex, order="C"), np.array(angles, float, order="C")
         times = self._durations(axes, angles, setting)
+        return TrackRun(self.outcome(axes, angles, times.times, differentiable), times)
+
+    def outcome(
+        self, axes: np.ndarray, angles: np.ndarray, times: np.ndarray, differentiable: bool = False
+    ) -> Outcome:
+        """Do :meth:`run` for contiguous arrays, with these ``(S, R, N)`` durations."""
         engine, timing = self._engine, self._timing
         if isinstance(engine, LindbladEngine):
-            return TrackRun(engine.run(axes, angles, times.times, differentiable), times)
+            return engine.run(axes, angles, times, differentiable)
         if not self._is_ramp:
             shares = _NO_ANGLE if timing.counterdiabatic else _WHOLE_ANGLE
-            return TrackRun(engine.run(axes, angles, times.times, shares), times)
+            return engine.run(axes, angles, times, shares)
 
         axis_norms = abs(axes).sum(axis=-1).max(axis=-1)[..., None]
-        phases = times.times * np.ptp(self._setup.energies) + abs(angles) * axis_norms
+        phases = times * np.ptp(self._setup.energies) + abs(angles) * axis_norms
         coarse, fine = converged_pair(
-            lambda shares: engine.run(axes, angles, times.times, shares[0]),
+            lambda shares: engine.run(axes, angles, times, shares[0]),
             lambda outcome: outcome.witness,
             timing.profile,
             phases.max(initial=0),
             self._setup.tolerance,
         )
-        return TrackRun(_extrapolated(coarse, fine), times)
+        return _extrapolated(coarse, fine)
 
     def _durations(self, axes: np.ndarray, angles: np.ndarray, setting: Any) -> Durations:
         timing: Any = self._timing
