@@ -24,8 +24,8 @@ from tqdm import tqdm
 
 from qiskit_adiabatic.dynamics import TimeDependentHamiltonian as Sweep
 from qiskit_adiabatic.dynamics import evolve
-from qiskit_adiabatic.dynamics.equations import generators as _generators
-from qiskit_adiabatic.dynamics.methods import solver
+from qiskit_adiabatic.dynamics.methods.taylor import generators as _generators
+from qiskit_adiabatic.dynamics.methods.taylor import runs as solver
 
 X, Y, Z = map(SparsePauliOp, "XYZ")
 LOWER = np.array([[0, 1], [0, 0]])
@@ -227,7 +227,7 @@ def test_narrower_pulses_by_breakpoints_or_resolution():
         (np.float32([0, 2, 2, 1]), 3, 4.5),
         (([-1, 1, 1, 5], [0, 2, 4, 4]), 3, 9.5),
         (CubicSpline([0, 1, 2, 3], [0, 1, 8, 27]), 3, 81 / 4),
-        (CubicSpline([1, 2, 3, 4], [1, 8, 27, 64]), 3, 81 / 4),
+        (CubicSpline([-1, 2, 3, 4], [-1, 8, 27, 64]), 3, 81 / 4),
         (1, 0, 0),
         (0, 1, 0),
     ],

@@ -1,1 +1,16 @@
-"""What to integrate. An equation knows nothing of the methods that solve it."""
+"""What to integrate. An equation knows nothing of the methods that solve it.
+
+To add one, subclass :class:`Equation` in a new file and list it in ``EQUATIONS``.
+"""
+
+from .base import Equation
+from .lindblad import Lindblad
+from .schrodinger import Schrodinger
+
+# ``evolve`` takes the first equation that reads all the keywords that the user gave.
+EQUATIONS: list[type[Equation]] = [
+    Schrodinger,
+    Lindblad,
+]
+
+__all__ = ["EQUATIONS", "Equation", "Lindblad", "Schrodinger"]

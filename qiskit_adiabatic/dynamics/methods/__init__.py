@@ -1,1 +1,19 @@
-"""How to integrate an equation."""
+"""How to integrate.
+
+To add a method, make a :class:`Method` in a new file and list it in ``METHODS``.
+"""
+
+from .base import Method, Problem, Solution
+from .ode import ODE
+from .taylor import TAYLOR
+from .turning_frame import EXACT, MAGNUS
+
+# ``method="auto"`` takes the first that reads all the keywords given, and does not refuse.
+METHODS: list[Method] = [
+    EXACT,
+    MAGNUS,
+    TAYLOR,
+    ODE,
+]
+
+__all__ = ["METHODS", "Method", "Problem", "Solution"]

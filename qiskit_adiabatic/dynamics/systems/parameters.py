@@ -185,6 +185,18 @@ class Tape:
         with np.errstate(all="ignore"):
             return self._run(inputs)[self._output]
 
+    def trace(self, inputs: Sequence[np.ndarray]) -> tuple[np.ndarray, list[tuple[str, list[Any]]]]:
+        """Return the expression's value, and each of its operations with the operands' values."""
+        with np.errstate(all="ignore"):
+            results = self._run(inputs)
+        operations = [(name, [results[i] for i in arguments]) for name, arguments in self._steps]
+        return results[self._output], operations
+
+    @property
+    def may_be_complex(self) -> bool:
+        """Whether the expression holds a complex number."""
+        return any(map(np.iscomplexobj, self._constants))
+
     def slopes(self, inputs: Sequence[np.ndarray], factor: complex) -> list[np.ndarray]:
         """Return the derivatives of ``Re(factor * expression)`` with respect to each input."""
         with np.errstate(all="ignore"):
@@ -270,6 +282,12 @@ class Expressions:
 
     def __len__(self) -> int:
         return len(self._numbers)
+
+    @property
+    def may_be_complex(self) -> bool:
+        """Whether an entry holds a complex number."""
+        in_tapes = any(tape.may_be_complex for tape in self.tapes.values())
+        return in_tapes or bool(self._numbers.imag.any())
 
     def assign(self, assignment: Mapping[Parameter, Any]) -> "Expressions":
         """Return a copy with values for some parameters. Those that are not free are ignored."""

@@ -1,166 +1,446 @@
-"""Coefficients of a time-dependent Hamiltonian, and their piecewise polynomial form."""
+"""The one type behind every coefficient, rate, ramp shape and envelope."""
 
+import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial, chebyshev
-from scipy.interpolate import PPoly
+from numpy.typing import ArrayLike
+from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline
 
 from ... import _checks
-from ..._kernels.lanes import WIDTH
-from ..._kernels.taylor import Pieces, deviations
+from ..._functions import call_at
+from ..._kernels.polynomials import Pieces
+from ...algebra.operators import read_only
+from . import fitting
 
-MAX_PIECES = 2**18
-Schedule: TypeAlias = float | PPoly | Callable[[Any], Any]
-
-_DEGREE = 12
-_QUARTERS = np.linspace(0, 1, 5)
-_POINTS = chebyshev.chebpts2(_DEGREE + 1)
-_NODES = (_POINTS + 1) / 2
-_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_POINTS, _DEGREE)).T
-_TO_POWERS = np.array(
-    [
-        np.pad(Chebyshev.basis(n, [0, 1]).convert(kind=Polynomial).coef, (0, _DEGREE - n))
-        for n in range(_DEGREE + 1)
-    ]
-)
+NUM_PROBES = 20_000
+SLACK = 1e-6  # of the duration; it admits times that were rounded to single precision
+_WHOLE = read_only(np.array([0.0, 1.0]))
+_THREE_POINTS = np.array([[0.1], [0.5], [0.9]])
+_JUMP = 1e-9  # a step below this share of a schedule's size is only the error of a fit
 
 
-def as_schedule(coefficient: Any, duration: float, name: str) -> Schedule:
-    """Validate a coefficient. Samples become the broken line through them."""
-    if isinstance(coefficient, PPoly):
-        edges, coeffs = coefficient.x, _checks.real_array(coefficient.c, name)
-        if coeffs.ndim == 2 and edges[0] <= 0 and edges[-1] >= duration:
-            return PPoly.construct_fast(coeffs.copy(), edges.copy())
-        return coefficient.__call__
-    if callable(coefficient):
-        return coefficient
-    if coefficient is None or isinstance(coefficient, str):
-        raise TypeError(f"{name} must be a number, a function or samples, got {coefficient!r}.")
-    samples = _checks.real_array(coefficient, name)
-    if samples.ndim == 0:
-        return float(samples)
-    if samples.shape[:-1] not in [(), (2,)] or samples.shape[-1] < 2:
-        raise ValueError(
-            f"{name} must be a number, a function, two or more samples, or (times, samples); "
-            f"got shape {samples.shape}."
-        )
-    even = np.linspace(0, duration, samples.shape[-1])
-    times, values = samples if samples.ndim == 2 else (even, samples)
-    widths = np.diff(times)
-    # The slack admits times that were rounded to single precision.
-    if (widths < 0).any() or max(times[0], duration - times[-1]) > 1e-6 * duration:
-        raise ValueError(f"{name} needs times that ascend and span 0 to {duration:g}.")
-    wide = np.flatnonzero(widths)  # a repeated time is a jump
-    if not len(wide):
-        return float(values[0])
-    lines = [np.diff(values)[wide] / widths[wide], values[wide]]
-    return PPoly(lines, np.append(times[wide], times[-1]))
+class Span(NamedTuple):
+    """When a run takes place, and what is known of where its functions change abruptly."""
+
+    start: float
+    duration: float
+    breakpoints: ArrayLike = ()
+    num_probes: int = NUM_PROBES
+    tolerance: float = 0.0  # a relative error that will do, if the best fit is not needed
+
+    def describe(self) -> str:
+        """Return the span in words, for error messages."""
+        return f"{self.start:g} to {self.start + self.duration:g}"
+
+    def is_within(self, first: float, last: float) -> bool:
+        """Return whether the times from ``first`` to ``last`` cover the span."""
+        return max(first - self.start, self.start + self.duration - last) <= SLACK * self.duration
+
+    def probes(self) -> np.ndarray:
+        """Return the fractions of the duration at which functions are probed."""
+        return np.arange(0.5, self.num_probes) / self.num_probes
+
+    def cuts(self) -> np.ndarray:
+        """Return 0, the breakpoints as fractions of the duration, and 1."""
+        if not np.size(self.breakpoints):
+            return _WHOLE
+        fractions = (np.asarray(self.breakpoints) - self.start) / self.duration
+        return np.unique(np.append(_WHOLE, fractions.clip(0, 1)))
 
 
-def _call(function: Callable[[Any], Any], times: np.ndarray) -> np.ndarray:
-    """Call a function on all times at once, or one by one if it is written for numbers."""
-    try:
-        if (values := np.asarray(function(times.copy()))).shape == times.shape:
-            return values
-    except Exception:  # a fault of its own shows again below
-        pass
-    return np.array([function(t) for t in times.tolist()])
+@dataclass(frozen=True, eq=False, repr=False)
+class Schedule:
+    """A real function of time, held as polynomials on intervals. Made by :func:`as_schedule`.
+
+    It keeps no reference to the function or samples that it came from, and can be integrated and
+    differentiated exactly. It can be multiplied by a number, and a number can be added to it.
+
+    Attributes:
+        start: The first time.
+        duration: The length of time that it covers.
+        knots: The edges of the intervals, as fractions of the duration.
+        coeffs: A polynomial for each interval, lowest power first, in a variable that runs from 0
+            to 1 across that interval.
+        ends: The exact values at the first and last times. A fit is accurate only relative to the
+            function's overall size, but the tail of a pulse may decide a ground state there.
+
+    >>> ramp = as_schedule([0, 2, 2], start=0, duration=4)
+    >>> float(ramp(1)), float(ramp.antiderivative()(4))
+    (1.0, 6.0)
+    """
+
+    start: float
+    duration: float
+    knots: np.ndarray
+    coeffs: np.ndarray
+    ends: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        read_only(self.knots)
+        read_only(self.coeffs)
+
+    @classmethod
+    def constant(cls, value: float, start: float, duration: float) -> "Schedule":
+        """Return the schedule that keeps one value."""
+        return cls(start, duration, _WHOLE, np.array([[value]], float), (value, value))
+
+    @classmethod
+    def from_pieces(cls, pieces: Pieces, owner: int, span: Span, ends: ArrayLike) -> "Schedule":
+        """Return the schedule of one function that was fitted."""
+        rows = slice(*pieces.firsts[owner : owner + 2])
+        coeffs = pieces.coeffs[rows]
+        # Closing in on a jump leaves a run of equal constants on each side of it.
+        is_flat = ~coeffs[:, 1:].any(axis=1)
+        repeats = is_flat[1:] & is_flat[:-1] & (coeffs[1:, 0] == coeffs[:-1, 0])
+        is_new = np.append(True, ~repeats)
+        knots = np.append(pieces.starts[rows][is_new], 1.0)
+        length = 1 + np.flatnonzero(coeffs.any(axis=0)).max(initial=0)
+        # A function such as sin(t)/t has no value of its own at an end, but its fit has.
+        first, last = np.where(np.isfinite(ends), ends, [coeffs[0, 0], coeffs[-1].sum()]).tolist()
+        return cls(span.start, span.duration, knots, coeffs[is_new, :length], (first, last))
+
+    @property
+    def stop(self) -> float:
+        """The last time."""
+        return self.start + self.duration
+
+    @property
+    def edges(self) -> np.ndarray:
+        """The times between which the schedule is one polynomial, with the first and last."""
+        return self.start + self.duration * self.knots
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the schedule keeps one value."""
+        return self.coeffs.size == 1 and self.ends[0] == self.ends[1] == self.coeffs[0, 0]
+
+    @property
+    def pieces(self) -> Pieces:
+        """The polynomials as the kernels take them."""
+        return Pieces(np.array([0, len(self.coeffs)]), self.knots[:-1], self.knots[1:], self.coeffs)
+
+    @cached_property
+    def polynomial(self) -> PPoly:
+        """The schedule as a function of the elapsed fraction of its duration."""
+        powers = np.diff(self.knots)[:, None] ** np.arange(self.coeffs.shape[1])
+        return PPoly.construct_fast((self.coeffs / powers).T[::-1].copy(), self.knots.copy())
+
+    @cached_property
+    def bound(self) -> float:
+        """The largest magnitude that the schedule reaches."""
+        turning_points = self.polynomial.derivative().roots(extrapolate=False)
+        inside = self.polynomial(turning_points[np.isfinite(turning_points)])
+        candidates = [inside, self.coeffs[:, 0], self.coeffs.sum(axis=1), self.ends]
+        return float(abs(np.concatenate(candidates)).max())
+
+    @property
+    def mean_size(self) -> float:
+        """An estimate of the mean magnitude."""
+        return float(mean_sizes(self.pieces)[0])
+
+    @property
+    def jumps(self) -> np.ndarray:
+        """The times at which the schedule is discontinuous."""
+        steps = self.coeffs[1:, 0] - self.coeffs[:-1].sum(axis=1)
+        return self.edges[1:-1][abs(steps) > _JUMP * abs(self.coeffs[:, 0]).max()]
+
+    def __call__(self, times: ArrayLike) -> np.ndarray:
+        """Return the values at these times. At a jump, the later value counts.
+
+        Raises:
+            ValueError: If a time lies outside the schedule.
+        """
+        times = np.asarray(times, float)
+        if self.is_constant or not self.duration:
+            return np.full(times.shape, self.ends[0], float)
+        fractions = (times - self.start) / self.duration
+        if fractions.min(initial=0) < -SLACK or fractions.max(initial=1) > 1 + SLACK:
+            raise ValueError(f"times must lie from {self.start:g} to {self.stop:g}.")
+        return self.at_fractions(np.where(times == self.stop, 1.0, fractions))
+
+    def at_fractions(self, fractions: np.ndarray) -> np.ndarray:
+        """Return the values once these fractions of the duration have passed."""
+        values = self.polynomial(fractions)
+        values[fractions <= 0] = self.ends[0]
+        values[fractions >= 1] = self.ends[1]
+        return values
+
+    def over(self, start: float, duration: float) -> "Schedule":
+        """Return the same shape, stretched over another span of time."""
+        return replace(self, start=start, duration=duration)
+
+    def derivative(self) -> "Schedule":
+        """Return the rate of change. Jumps are left out."""
+        if not self.duration:
+            return 0.0 * self
+        return self._like(self.polynomial.derivative()) * (1 / self.duration)
+
+    def antiderivative(self) -> "Schedule":
+        """Return the integral from the first time on."""
+        return self._like(self.polynomial.antiderivative()) * self.duration
+
+    def _like(self, polynomial: PPoly) -> "Schedule":
+        coeffs = _scaled(polynomial.c, np.diff(self.knots))
+        return replace(self, coeffs=coeffs, ends=_ends(coeffs))
+
+    def __mul__(self, factor: float) -> "Schedule":
+        ends = (factor * self.ends[0], factor * self.ends[1])
+        return replace(self, coeffs=factor * self.coeffs, ends=ends)
+
+    __rmul__ = __mul__
+
+    def __add__(self, offset: float) -> "Schedule":
+        coeffs = self.coeffs.copy()
+        coeffs[:, 0] += offset
+        return replace(self, coeffs=coeffs, ends=(self.ends[0] + offset, self.ends[1] + offset))
+
+    __radd__ = __add__
+
+    def __repr__(self) -> str:
+        return f"Schedule(start={self.start:g}, stop={self.stop:g}, pieces={len(self.coeffs)})"
 
 
-def evaluate(schedule: Schedule, times: np.ndarray, name: str) -> np.ndarray:
-    """Return a coefficient's finite real values at a vector of times."""
-    if isinstance(schedule, float):
-        return np.full(len(times), schedule)
-    values = _checks.real_array(_call(schedule, times), name)
-    if values.shape != times.shape:
-        raise ValueError(f"{name} must return one number, got shape {values.shape[1:]}.")
-    return values
+def mean_sizes(pieces: Pieces) -> np.ndarray:
+    """Estimate the mean magnitude of each function, from three points in each piece."""
+    powers = _THREE_POINTS ** np.arange(pieces.coeffs.shape[1])
+    areas = abs(powers @ pieces.coeffs.T).sum(axis=0) * (pieces.stops - pieces.starts) / 3
+    return np.add.reduceat(areas, pieces.firsts[:-1])
 
 
-def to_pieces(
-    schedule: Schedule, edges: np.ndarray, probes: np.ndarray, area: float, name: str
-) -> Pieces:
-    """Write a coefficient as polynomials, with an integrated error of about ``area``.
+def _scaled(highest_first: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Turn the coefficients of a ``PPoly`` into those of a ``Schedule``."""
+    return highest_first[::-1].T * widths[:, None] ** np.arange(len(highest_first))
+
+
+def _ends(coeffs: np.ndarray) -> tuple[float, float]:
+    return float(coeffs[0, 0]), float(coeffs[-1].sum())
+
+
+def as_schedule(
+    coefficient: Any,
+    start: float,
+    duration: float,
+    name: str = "schedule",
+    *,
+    breakpoints: ArrayLike = (),
+    tolerance: float = 0.0,
+) -> Schedule:
+    """Validate and copy a real function of time.
 
     Args:
-        schedule: The coefficient. A number or a ``PPoly`` is taken exactly.
-        edges: Zero, the breakpoints and the duration.
-        probes: Ascending times at which the polynomials must agree with a function.
-        area: The error allowed.
-        name: What error messages call the coefficient.
+        coefficient: A number; a function, written for numbers or for arrays; samples at evenly
+            spaced times; ``(times, samples)`` or a list of ``(time, sample)`` pairs; or a SciPy
+            spline. Samples are joined by straight lines, and a repeated time makes a jump.
+        start: The first time.
+        duration: The length of time to cover.
+        name: What error messages call the argument.
+        breakpoints: Times at which a function may jump or have a kink.
+        tolerance: A relative error that will do for a function, if 13 digits are not needed.
+
+    Returns:
+        The schedule. A function is fitted to about 13 digits, and all else is taken exactly.
+
+    Raises:
+        TypeError: If it is complex, or none of the above.
+        ValueError: If it is not finite, or does not cover the time.
+
+    >>> round(float(as_schedule(np.sin, 0, np.pi).antiderivative()(np.pi)), 12)
+    2.0
     """
-    if isinstance(schedule, float):
-        return Pieces(edges[:1], edges[-1:], np.array([[schedule]]))
-    if isinstance(schedule, PPoly):
-        starts, stops = schedule.x[:-1], np.append(schedule.x[1:-1], max(schedule.x[-1], edges[-1]))
-        powers = (stops - starts)[:, None] ** np.arange(len(schedule.c))
-        inside = (stops > np.maximum(starts, 0)) & (starts < edges[-1])
-        return Pieces(starts[inside], stops[inside], (schedule.c[::-1].T * powers)[inside])
-    starts, stops, coeffs = _bisect(schedule, edges, probes, area, name)
-    # Closing in on a jump leaves a run of equal constants on each side of it.
-    constant = np.count_nonzero(coeffs[:, 1:], axis=1) == 0
-    new = np.append(True, ~(constant[1:] & constant[:-1]) | (np.diff(coeffs[:, 0]) != 0))
-    length = 1 + np.flatnonzero(coeffs.any(axis=0)).max(initial=0)
-    return Pieces(starts[new], stops[np.roll(new, -1)], coeffs[new, :length])
+    span = Span(start, duration, breakpoints, tolerance=tolerance)
+    real, imaginary = complex_schedule(coefficient, span, name)
+    if imaginary is not None:
+        raise TypeError(f"{name} must be real, got complex values.")
+    return real
 
 
-def _bisect(
-    function: Callable[[Any], Any], edges: np.ndarray, probes: np.ndarray, area: float, name: str
-) -> Pieces:
-    """Split intervals until a Chebyshev series converges on each and agrees with the probes."""
-    duration, probed = edges[-1], evaluate(function, probes, name)
-    is_single = _call(function, probes[:2]).dtype == np.float32
-    noise = 16 * np.finfo(np.float32 if is_single else float).eps * abs(probed).max()
-    samples = np.append(probes, np.zeros(WIDTH)), np.append(probed, np.zeros(WIDTH))
-    if len(edges) == 2 and np.ptp(some := probed[::16]) > 1e3 * noise:
+def complex_schedule(coefficient: Any, span: Span, name: str) -> tuple[Schedule, Schedule | None]:
+    """Do :func:`as_schedule` for the real part, and for the imaginary part if there is one."""
+    if isinstance(coefficient, Schedule) and span[:2] == (coefficient.start, coefficient.duration):
+        return coefficient, None
+    covered = range_of(coefficient)
+    if covered is not None and not span.is_within(*covered):
+        raise ValueError(
+            f"{name} covers the times from {covered[0]:g} to {covered[1]:g}, but the run lasts "
+            f"from {span.describe()}. Change start= and duration=, or the times."
+        )
+    if callable(coefficient) and not span.duration:
+        times = np.array([span.start])
+        coefficient = call_at(coefficient, times, name=name, allow_complex=True)[0]
+    if isinstance(coefficient, BSpline | BPoly) and covered is not None:
+        convert = PPoly.from_spline if hasattr(coefficient, "t") else PPoly.from_bernstein_basis
+        coefficient = convert(coefficient) if coefficient.c.dtype == float else coefficient
+    is_exact = isinstance(coefficient, PPoly) and covered is not None
+    if is_exact and coefficient.c.ndim == 2 and coefficient.x[0] < coefficient.x[-1]:
+        coeffs = finite_numbers(coefficient.c, name)
+        return _by_parts(lambda part: _from_polynomials(coefficient.x, part, span), coeffs)
+    if callable(coefficient):
+        return _from_function(coefficient, span, name)
+    times, samples = split_samples(coefficient, span, name)
+    return _by_parts(lambda part: through(times, part, span), finite_numbers(samples, name))
+
+
+def range_of(coefficient: Any) -> tuple[float, float] | None:
+    """Return the times beyond which a spline would be extrapolated; None for anything else."""
+    if getattr(coefficient, "extrapolate", None) == "periodic":
+        return None
+    if isinstance(coefficient, Schedule):
+        return coefficient.start, coefficient.stop
+    if isinstance(coefficient, PPoly | BPoly):
+        return coefficient.x.min(), coefficient.x.max()
+    if isinstance(coefficient, BSpline):
+        return coefficient.t[coefficient.k], coefficient.t[-coefficient.k - 1]
+    if isinstance(coefficient, UnivariateSpline) and coefficient.ext == 0:
+        return coefficient.get_knots()[0], coefficient.get_knots()[-1]
+    return None
+
+
+def finite_numbers(values: Any, name: str) -> np.ndarray:
+    """Return finite numbers as a float array, or as a complex one if they need it."""
+    if np.iscomplexobj(values) and np.imag(values).any():
+        _checks.real_array(abs(values), name)
+        return np.asarray(values, complex)
+    return _checks.real_array(values, name)
+
+
+def _by_parts(
+    build: Callable[[np.ndarray], Schedule], numbers: np.ndarray
+) -> tuple[Schedule, Schedule | None]:
+    return build(numbers.real), build(numbers.imag) if np.iscomplexobj(numbers) else None
+
+
+def split_samples(
+    coefficient: Any, span: Span, name: str, fits: Callable[[float, float], bool] | None = None
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return the times of samples, or None if they are even, and the samples themselves.
+
+    Args:
+        coefficient: A number, samples, ``(times, samples)``, or a table of those two columns.
+        span: The time that they must cover.
+        name: What error messages call the argument.
+        fits: Whether a first and a last time will do; by default, if they cover the span.
+
+    Raises:
+        TypeError: If they are no samples.
+        ValueError: If their shape or their times are wrong.
+    """
+    if coefficient is None or isinstance(coefficient, str):
+        raise TypeError(f"{name} must be a number, a function or samples, got {coefficient!r}.")
+    try:
+        table = np.asarray(coefficient)
+    except ValueError:
+        raise ValueError(f"{name} needs as many times as samples.") from None
+    if table.ndim == 0 or (table.ndim == 1 and len(table) >= 2):
+        return None, table.reshape(-1)
+    if table.ndim != 2 or min(table.shape) != 2:
+        raise ValueError(
+            f"{name} must be a number, a function, two or more samples, (times, samples), or a "
+            f"list of (time, sample) pairs; got shape {table.shape}."
+        )
+    # Two samples can be read both ways. A data frame, or a list of tuples, suggests pairs.
+    readings = [rows for rows in (table, table.T) if len(rows) == 2]
+    is_list_of_tuples = isinstance(coefficient, list) and isinstance(coefficient[0], tuple)
+    if is_list_of_tuples or hasattr(coefficient, "columns"):
+        readings.reverse()
+    for row, samples in readings:
+        try:
+            times = _checks.real_array(row, f"The times of {name}")
+        except TypeError:
+            continue
+        if (np.diff(times) >= 0).all() and (fits or span.is_within)(times[0], times[-1]):
+            return times, samples
+    row = readings[0][0]
+    raise ValueError(
+        f"{name} needs times that ascend and span {span.describe()}, got {row[0]} to {row[-1]}."
+    )
+
+
+def through(times: np.ndarray | None, samples: np.ndarray, span: Span) -> Schedule:
+    """Return the broken line through real samples, at these times or else at even ones."""
+    if (samples == samples[0]).all():
+        return Schedule.constant(float(samples[0]), span.start, span.duration)
+    if not span.duration:
+        value = samples[0] if times is None else np.interp(span.start, times, samples)
+        return Schedule.constant(float(value), span.start, 0.0)
+    if times is None:
+        coeffs = np.stack([samples[:-1], samples[1:] - samples[:-1]], axis=1)
+        knots = np.arange(len(samples)) / (len(samples) - 1)
+        ends = (float(samples[0]), float(samples[-1]))
+        return Schedule(span.start, span.duration, knots, coeffs, ends)
+    widths = np.diff(times)
+    slopes = np.diff(samples) / np.where(widths > 0, widths, 1)  # a repeated time is a jump
+    return _from_polynomials(times, np.array([slopes, samples[:-1]]), span)
+
+
+def _from_polynomials(edges: np.ndarray, highest_first: np.ndarray, span: Span) -> Schedule:
+    """Return the part within the span of what ``PPoly(highest_first, edges)`` would be."""
+    fractions = ((edges - span.start) / span.duration).clip(0, 1)
+    kept = np.flatnonzero(np.diff(fractions) > 0)
+    knots = np.concatenate([[0], fractions[kept[1:]], [1]])
+    highest_first = highest_first[:, kept]
+    lead = span.start - edges[kept[0]]
+    if lead:
+        first = np.polynomial.Polynomial(highest_first[::-1, 0])
+        for n in range(len(highest_first)):
+            highest_first[-1 - n, 0] = first.deriv(n)(lead) / math.factorial(n)
+    coeffs = _scaled(highest_first, np.diff(knots) * span.duration)
+    return Schedule(span.start, span.duration, knots, coeffs, _ends(coeffs))
+
+
+def _from_function(function: Callable, span: Span, name: str) -> tuple[Schedule, Schedule | None]:
+    def call(fractions: np.ndarray, allow_complex: bool) -> np.ndarray:
+        times = span.start + span.duration * fractions
+        return call_at(function, times, name=name, allow_complex=allow_complex)
+
+    probes = span.probes()
+    probed = finite_numbers(call(probes, allow_complex=True), name)
+    ends = call(_WHOLE, allow_complex=True)
+    # A pulse between two breakpoints may be complex although no probe shows it.
+    may_be_complex = np.iscomplexobj(probed) or len(span.cuts()) > 2
+    rows = np.array([probed.real, probed.imag]) if may_be_complex else probed[None]
+
+    def sampler(owners: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarray, bool]:
+        values = finite_numbers(call(fractions, may_be_complex), name)
+        if may_be_complex:
+            values = np.where(owners[:, None] == 0, values.real, values.imag)
+        return values, False
+
+    pieces = fit_probed(sampler, fitting.Probes(probes, rows), span, name)
+    real = Schedule.from_pieces(pieces, 0, span, ends.real)
+    if not pieces.coeffs[pieces.firsts[1] :].any():
+        return real, None
+    return real, Schedule.from_pieces(pieces, 1, span, ends.imag)
+
+
+def fit_probed(sampler: fitting.Sampler, probes: fitting.Probes, span: Span, name: str) -> Pieces:
+    """Fit functions that are known only by their values, such as a user's."""
+    cuts = span.cuts()
+    some = probes.values[0, ::16]
+    if len(cuts) == 2 and np.ptp(some) > 1e-4 * abs(some).max():
         # One interval for each half of an oscillation spares most rounds of splitting.
-        edges = np.linspace(0, duration, 1 + np.count_nonzero(np.diff(some > some.mean())))
-    starts, stops, done, count = edges[:-1], edges[1:], [], 0
-    while len(starts):
-        if count + len(starts) > MAX_PIECES:
-            raise ValueError(
-                f"{name} is too rough to follow with {MAX_PIECES:,} polynomials. Pass noise as "
-                "samples and jumps as breakpoints, shorten the run, or raise the tolerance."
-            )
-        widths = stops - starts
-        times = starts[:, None] + widths[:, None] * _NODES
-        times[:, 0], times[:, -1] = np.nextafter(starts, stops), np.nextafter(stops, starts)
-        values = evaluate(function, times.ravel(), name).reshape(times.shape)
-        middle = values[:, _DEGREE // 2]
-        series = (values - middle[:, None]) @ _TO_SERIES
-        series[:, 0] += middle
-        spans = np.ptp(values, axis=1)
-        jitter = 8 * np.spacing(stops) * spans / widths  # from rounding the time
-        allowed = np.maximum(area / np.minimum(duration, 1e4 * widths), noise + jitter)
-        negligible = np.cumsum(abs(series[:, ::-1]), axis=1)[:, ::-1] <= allowed[:, None] / 2
-        tiny = widths <= 8 * np.spacing(duration)
-        series[tiny, 0], negligible[tiny, 1:] = middle[tiny], True
-        coeffs = np.where(negligible, 0, series) @ _TO_POWERS
-        good = negligible[:, -2].copy()
-        firsts = probes.searchsorted(starts, "right")
-        ends = np.where(good, probes.searchsorted(stops), firsts)
-        good &= deviations(Pieces(starts, stops, coeffs), firsts, ends, *samples) <= 2 * allowed
-        good |= tiny
-        done.append(Pieces(starts[good], stops[good], coeffs[good]))
-        count += good.sum()
-        is_far = (abs(series[~good, -2:]).sum(axis=1) > 1e-5 * spans[~good]).all()
-        cuts = starts[~good, None] + widths[~good, None] * (_QUARTERS if is_far else _QUARTERS[::2])
-        cuts[:, -1] = stops[~good]
-        starts, stops = cuts[:, :-1].ravel(), cuts[:, 1:].ravel()
-    starts, stops, coeffs = map(np.concatenate, zip(*done, strict=True))
-    order = np.argsort(starts)
-    return Pieces(starts[order], stops[order], coeffs[order])
+        crossings = np.count_nonzero(np.diff(some > some.mean()))
+        cuts = np.linspace(0, 1, 1 + max(crossings, 1))
+    intervals = fitting.between(cuts, len(probes.values))
+    tick = fitting.clock_tick(span.start, span.duration)
+    error = span.tolerance and span.tolerance * abs(probes.values).mean()
+    return fitting.fit(sampler, intervals, tick, name, probes=probes, error=error)
 
 
-def integral(pieces: Pieces, times: np.ndarray) -> np.ndarray:
-    """Return the integral of the pieces from 0 to each time."""
-    starts, stops, coeffs = pieces
-    widths, powers = stops - starts, np.arange(1, coeffs.shape[1] + 1)
-    coeffs = coeffs * widths[:, None] / powers
-    times = np.append(0, times)
-    p = np.searchsorted(stops, times)
-    within = np.sum(coeffs[p] * ((times - starts[p]) / widths[p])[:, None] ** powers, axis=1)
-    totals = np.append(0, np.cumsum(coeffs.sum(axis=1)))[p] + within
-    return totals[1:] - totals[0]
+class OldPieces(NamedTuple):
+    """Polynomials on intervals of real time."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    coeffs: np.ndarray
+
+
+def integral(pieces: OldPieces, times: np.ndarray) -> np.ndarray:
+    """Return the integral of the pieces up to each time."""
+    start, duration = pieces.starts[0], pieces.stops[-1] - pieces.starts[0]
+    knots = np.append((pieces.starts - start) / duration, 1)
+    coeffs = pieces.coeffs
+    return Schedule(start, duration, knots, coeffs, _ends(coeffs)).antiderivative()(times)

@@ -1,21 +1,21 @@
-"""Whatever a user calls a state, as an array, and the checks of size that go with states."""
+"""Arrays of states: their limits of size, and what can be measured in them."""
 
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from qiskit import QuantumCircuit
-from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import DensityMatrix, Statevector
 
 from ... import _checks
 from ...algebra import Hermitian, OperatorLike, as_hermitian
-from ...linalg.eigensolver import tie
-
-StateLike: TypeAlias = Statevector | DensityMatrix | QuantumCircuit | str | ArrayLike
+from ...algebra.operators import is_operator_list
+from ...algebra.states import StateLike, as_state
+from ...linalg.degeneracy import ground_size
+from ...linalg.matrix_free import MatrixFree, check_qubits
+from .terms import norm_bound, read_parts, weighted_sum
 
 MAX_STORED = 2**27
-_ROUNDING = 1e-6  # admits states that went through single precision
+MAX_MIXED_QUBITS = 10
+_MAX_DENSE_OBSERVABLE_DIM = 64  # up to here a matrix is faster than preparing a Pauli sum
 
 
 def check_stored(count: int, remedy: str) -> None:
@@ -28,47 +28,88 @@ def check_levels(dim: int, limit: int) -> None:
     _checks.within_limit(dim, limit, "The number of levels", "Use fewer qubits.")
 
 
+def check_state_size(dim: int, is_mixed: bool) -> None:
+    """Refuse a state vector, or a density matrix, with too many levels."""
+    if is_mixed:
+        check_qubits(dim, MAX_MIXED_QUBITS, "a density matrix")
+    check_qubits(dim)
+
+
 def as_observable(observable: OperatorLike, dim: int) -> Hermitian:
-    """Return an observable with this many levels."""
+    """Return a Hermitian observable with this many levels."""
     operator = as_hermitian(observable, "observable")
-    if operator.dim != dim:
-        raise ValueError(f"observable must have {dim} levels, got {operator.dim}.")
+    _require_levels(operator, dim, "observable")
     return operator
 
 
-def as_state(state: StateLike, dim: int) -> np.ndarray:
-    """Return a normalised vector or density matrix with this many levels."""
-    if isinstance(state, QuantumCircuit) and state.num_qubits != (dim - 1).bit_length():
-        raise ValueError(f"initial_state must have {dim} levels, got {state.num_qubits} qubits.")
-    try:
-        state = Statevector.from_label(state) if isinstance(state, str) else state
-        array = np.array(Statevector(state) if isinstance(state, QuantumCircuit) else state)
-        array = array.astype(complex)
-    except (QiskitError, TypeError, ValueError) as error:
-        raise ValueError(f"initial_state must be a quantum state: {error}") from None
-    array = array[:, 0] if array.shape == (dim, 1) else array
-    if array.shape not in ((dim,), (dim, dim)):
-        raise ValueError(f"initial_state must have {dim} levels, got shape {array.shape}.")
-    norm = np.linalg.norm(array) if array.ndim == 1 else array.trace().real
-    if not (abs(norm - 1) < _ROUNDING and np.isfinite(array).all()):
-        raise ValueError(f"initial_state must be finite and normalised, got norm {norm:.8g}.")
-    if array.ndim == 2 and (
-        abs(array - array.conj().T).max() > _ROUNDING or np.linalg.eigvalsh(array)[0] < -_ROUNDING
-    ):
-        raise ValueError("initial_state must be Hermitian, with no negative eigenvalue.")
-    return array / norm
+def _require_levels(operator: Hermitian, dim: int, name: str) -> None:
+    if operator.dim != dim:
+        raise ValueError(f"{name} must have {dim} levels, got {operator.dim}.")
 
 
-def ground_size(energies: np.ndarray) -> int:
-    """Return how many of the ascending levels share the lowest energy."""
-    return int(np.sum(energies <= energies[0] + tie(energies[0], energies[-1])))
+class Observable:
+    """An operator ``A + iB`` whose mean is wanted, with Hermitian A and B.
+
+    Attributes:
+        parts: A, and B unless the operator is Hermitian.
+    """
+
+    def __init__(self, operator: OperatorLike, dim: int, name: str = "observable") -> None:
+        self.parts = [part for part in read_parts(operator, name) if part is not None]
+        _require_levels(self.parts[0], dim, name)
+
+    @property
+    def is_hermitian(self) -> bool:
+        """Whether the means are real."""
+        return len(self.parts) == 1
+
+    @cached_property
+    def _products(self) -> list[Any]:
+        if self.parts[0].dim <= _MAX_DENSE_OBSERVABLE_DIM:
+            return [part.matrix for part in self.parts]
+        return [MatrixFree(part) for part in self.parts]
+
+    def images(self, vectors: np.ndarray, part: int = 0) -> np.ndarray:
+        """Return A, or B, times each vector along the last axis."""
+        columns = vectors.reshape(-1, vectors.shape[-1]).T
+        return (self._products[part] @ columns).T.reshape(vectors.shape)
+
+    def means(self, states: np.ndarray, is_mixed: bool) -> np.ndarray:
+        """Return the mean in each of the vectors or density matrices along the last axes."""
+        if is_mixed:
+            values = [np.einsum("...ij,ji->...", states, part.matrix).real for part in self.parts]
+        else:
+            values = [
+                np.vecdot(states, self.images(states, k)).real for k in range(len(self.parts))
+            ]
+        return values[0] if self.is_hermitian else values[0] + 1j * values[1]
+
+    def equals(self, other: "Observable") -> bool:
+        """Return whether two observables are the same operator, in whatever forms."""
+        return len(self.parts) == len(other.parts) and all(
+            norm_bound(weighted_sum(pair, [1, -1]).data) <= 1e-14 * norm_bound(pair[0].data)
+            for pair in zip(self.parts, other.parts, strict=True)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"parts": self.parts}
+
+
+def as_observables(observables: Any, dim: int) -> tuple[Observable, ...]:
+    """Validate a list of operators, or one operator, or None."""
+    if observables is None or (isinstance(observables, list | tuple) and not observables):
+        return ()
+    if not is_operator_list(observables):
+        observables = [observables]
+    return tuple(Observable(each, dim, f"observables[{k}]") for k, each in enumerate(observables))
 
 
 def starting_state(state: StateLike | None, energies: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Return the given state, or by default the ground state."""
+    """Return the given state, or by default the ground state, which must then be unique."""
     if state is not None:
         return as_state(state, len(energies))
-    if (count := ground_size(energies)) > 1:
+    count = ground_size(energies)
+    if count > 1:
         raise ValueError(f"The ground level is {count} times degenerate; give initial_state.")
     return basis[:, 0].astype(complex)
 
@@ -83,6 +124,15 @@ def probabilities(vectors: np.ndarray, states: np.ndarray) -> np.ndarray:
     if states.ndim < vectors.ndim:
         return abs(states[..., None, :].conj() @ vectors)[..., 0, :] ** 2
     return np.sum(vectors.conj() * (states @ vectors), axis=-2).real
+
+
+def state_fidelities(target: np.ndarray, states: np.ndarray, is_mixed: bool) -> np.ndarray:
+    """Return Uhlmann's fidelity of each state with a vector or a density matrix."""
+    columns = as_columns(target, target.ndim == 2)
+    if not is_mixed:
+        return (abs(states.conj() @ columns) ** 2).sum(axis=-1).clip(0, 1)
+    weights = np.linalg.eigvalsh(dagger(columns) @ states @ columns).clip(0)
+    return (np.sqrt(weights).sum(axis=-1) ** 2).clip(0, 1)
 
 
 def as_columns(states: np.ndarray, mixed: bool) -> np.ndarray:

@@ -1,0 +1,200 @@
+"""Drive the Taylor kernel through one run."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .... import _checks
+from ...._kernels import taylor as kernels
+from ...._kernels.polynomials import Pieces
+from ...._kernels.products import Products, zero_vectors
+from ...systems.schedules import Schedule, mean_sizes
+from .generators import Generators
+
+MAX_PHASE = 10**8
+# The steps and the fits of expressions each get this share of the tolerance; the rest is margin.
+ERROR_SHARE = 0.25
+_FIRST_PHASE = 4  # the phase that the first step tries, in radians
+_PRODUCTS_PER_STEP = 40  # about the order of a step
+_SECONDS_PER_CALL = 0.1  # the kernel then returns, for the progress bar and for Ctrl-C
+_SECONDS_PER_FLOAT = 1e-9  # what an order costs beside its products
+NO_TRAIL = kernels.Trail(np.empty(1), np.empty((0, 0)))
+
+
+def check_phase(phase: float) -> None:
+    """Refuse a run that would take far too many steps."""
+    what = "The norm of H and the jump rates, times the duration,"
+    _checks.within_limit(np.ceil(phase), MAX_PHASE, what, "Check their units.")
+
+
+class Course:
+    """The coefficients of some samples' runs, joined as the kernels take them.
+
+    Args:
+        generators: The operators.
+        pieces: The polynomials of each coefficient: one function for all samples, or one for each.
+        durations: Each sample's duration.
+
+    Attributes:
+        motion: All the pieces.
+        offsets: Where each coefficient's pieces begin among them.
+        firsts: The first piece of each sample's coefficients, as ``(samples, coefficients)``.
+        phase: An estimate of the largest integral of the norm of H.
+        first_step: A step size to begin with.
+    """
+
+    def __init__(
+        self, generators: Generators, pieces: Sequence[Pieces], durations: np.ndarray
+    ) -> None:
+        self.pieces, self.durations = pieces, durations
+        self.offsets = np.cumsum([0] + [len(part.starts) for part in pieces])
+        coeffs = np.zeros((self.offsets[-1], max(part.coeffs.shape[1] for part in pieces)))
+        self.firsts = np.empty((len(durations), len(pieces)), np.intp)
+        rates: Any = 0.0
+        for k, part in enumerate(pieces):
+            coeffs[self.offsets[k] : self.offsets[k + 1], : part.coeffs.shape[1]] = part.coeffs
+            self.firsts[:, k] = self.offsets[k] + part.firsts[:-1]
+            rates = rates + generators.norms[k] * mean_sizes(part)
+        starts = np.concatenate([part.starts for part in pieces])
+        stops = np.concatenate([part.stops for part in pieces])
+        self.motion = kernels.Motion(generators.norms, starts, stops, coeffs)
+        self.phase = float((rates * durations).max())
+        check_phase(self.phase)
+        self.first_step = _FIRST_PHASE / max(self.phase, _FIRST_PHASE)
+
+
+class Run:
+    """One sample's state on its way. Times are fractions of the duration.
+
+    Attributes:
+        state: The current state. Write to it to set it.
+        time: The state's time.
+        step: The step size to try next.
+    """
+
+    def __init__(
+        self,
+        products: Products,
+        shape: tuple[int, ...],
+        course: Course,
+        tolerance: float,
+        max_phase: float = math.inf,
+    ) -> None:
+        if isinstance(getattr(products.operators, "work", None), np.ndarray):  # not shareable
+            work = zero_vectors(*products.operators.work.shape)
+            products = products._replace(operators=products.operators._replace(work=work))
+        self.products, self.course = products.on_threads(), course
+        self.work = kernels.new_workspace(course.motion, products.size)
+        self.state = self.work.vectors[0].view(complex)[: math.prod(shape)].reshape(shape)
+        self._limits = (ERROR_SHARE * tolerance, max_phase)
+        self._advance = self.products.runner(kernels.advance)
+        self.steps_per_call = 1
+        if not isinstance(self.products.operators, list):
+            per_order = products.seconds + _SECONDS_PER_FLOAT * self.work.vectors.size
+            self.steps_per_call += int(_SECONDS_PER_CALL / _PRODUCTS_PER_STEP / per_order)
+        self.begin(0)
+
+    def begin(self, sample: int) -> None:
+        """Go back to the start, for this sample of the course."""
+        self.work.cursors[:] = self.course.firsts[sample]
+        self.settings = kernels.Settings(float(self.course.durations[sample]), *self._limits)
+        self.time, self.step = 0.0, self.course.first_step
+
+    def take_steps(self, stop: float, max_steps: int, trail: kernels.Trail = NO_TRAIL) -> int:
+        """Make one call of the kernel; return the number of steps that it took.
+
+        Raises:
+            RuntimeError: If a step became too small to move the time.
+        """
+        arguments = (self.course.motion, self.work, self.settings, trail)
+        self.time, self.step, count = self._advance(
+            *arguments, self.time, self.step, stop, max_steps
+        )
+        if self.time + self.step == self.time:
+            raise RuntimeError(
+                f"H(t) is too large for a step to resolve, {self.time:.1%} of the way through."
+            )
+        return count
+
+    def advance(self, stop: float, report: Callable[[float], object] | None = None) -> None:
+        """Evolve the state up to this time, calling ``report(time)`` now and then on the way."""
+        while self.time < stop:
+            self.take_steps(stop, self.steps_per_call)
+            if report is not None:
+                report(self.time)
+
+
+def trace_phases(generators: Generators, course: Course, fractions: np.ndarray) -> np.ndarray:
+    """Return the phase factors of the operators' traces, at a row of times for each sample."""
+    angles = np.zeros(fractions.shape)
+    for trace, part in zip(generators.traces, course.pieces, strict=True):
+        if trace:
+            angles += trace * course.durations[:, None] * _integrals(part, fractions)
+    return np.exp(-1j * angles)
+
+
+def _integrals(pieces: Pieces, fractions: np.ndarray) -> np.ndarray:
+    """Integrate one function for all rows of times, or one for each, from 0 to those times."""
+    firsts, starts, stops, coeffs = pieces
+    powers = np.arange(1, coeffs.shape[1] + 1)
+    areas = coeffs * (stops - starts)[:, None] / powers
+    totals = np.append(0, areas.sum(axis=1).cumsum())
+    # Complex numbers sort by their real parts first, so this searches each row's own pieces.
+    owners = np.arange(len(firsts) - 1)
+    keys = np.repeat(owners, np.diff(firsts)) + 1j * stops
+    found = keys.searchsorted(owners[:, None] + 1j * fractions)
+    along = (fractions - starts[found]) / (stops - starts)[found]
+    within = np.polynomial.polynomial.polyval(along, np.moveaxis(areas[found], -1, 0), tensor=False)
+    return totals[found] - totals[firsts[:-1], None] + along * within
+
+
+class Stepper:
+    """Solves ``i dv/dt = sum_k f_k(t) A_k v`` between any two times, for other methods to use.
+
+    Args:
+        terms: Pairs of an ``A_k`` and its ``Schedule``. An ``A_k`` is a Pauli sum or a matrix, and
+            need not be Hermitian.
+        start: The first time of the schedules.
+        duration: The time that they cover.
+        tolerance: The error allowed over all that time, for a state of norm 1.
+        columns: The number of columns, if states are blocks of vectors.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[tuple[Any, Schedule]],
+        start: float,
+        duration: float,
+        tolerance: float,
+        columns: int | None = None,
+    ) -> None:
+        operators = [operator for operator, _ in terms]
+        first = operators[0]
+        dim = np.ravel(first.dim if hasattr(first, "dim") else first.shape)[0].item()
+        self.generators = Generators(operators, (dim,) if columns is None else (dim, columns))
+        self.course = Course(self.generators, [f.pieces for _, f in terms], np.array([duration]))
+        self.start, self.duration, self.tolerance = start, duration, tolerance
+        self.run = self._new_run()
+
+    def _new_run(self) -> Run:
+        return Run(self.generators.products, self.generators.shape, self.course, self.tolerance)
+
+    def copy(self) -> "Stepper":
+        """Return a stepper with the same operators, for another thread."""
+        other = copy.copy(self)
+        other.run = self._new_run()
+        return other
+
+    def advance(self, state: np.ndarray, first: float, last: float) -> np.ndarray:
+        """Return the state at the time ``last``, given that at the earlier time ``first``."""
+        fractions = [min((time - self.start) / (self.duration or 1), 1.0) for time in (first, last)]
+        self.run.state[:] = state
+        self.run.time, self.run.step = fractions[0], self.course.first_step
+        self.run.advance(fractions[1])
+        if not self.generators.traces.any():
+            return self.run.state.copy()
+        before, after = trace_phases(self.generators, self.course, np.array([fractions]))[0]
+        return self.run.state * (after / before)
