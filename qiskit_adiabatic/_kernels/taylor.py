@@ -188,7 +188,7 @@ def next_step(step: float, h: float, order: int, peak: float, allowed: float) ->
 def expand(
     operators: Any, norms: np.ndarray, work: Workspace, ring: np.ndarray, depth: int, allowed: float
 ) -> tuple[int, float]:
-    """Sum the series that starts from ``ring[0]``; return its order, or -1, and its largest term."""
+    """Sum the series that starts from ``ring[0]``; return its order, or -1, and its peak."""
     lengths, local, sizes = work.lengths, work.local, work.sizes
     total, spare = work.vectors[1], work.vectors[2]
     copy(ring[0], total)

@@ -20,7 +20,7 @@ from .methods import Method, Problem, Solution
 from .methods.turning_frame import track_fidelities
 from .result import Evolution, plain
 from .systems.hamiltonian import TimeDependentHamiltonian
-from .systems.states import as_observables, check_state_size
+from .systems.states import as_observables, check_record, check_state_size
 from .systems.timings import Timing
 from .systems.track import Track
 
@@ -99,19 +99,21 @@ def evolve(
         settings |= {"observables": observables, "method": method, "tolerance": tolerance}
         return _evolve_each(system, timing, settings, n_jobs, progress)
 
-    problems.check_system(system, timing)
+    system = problems.read_system(system, timing)
     start, durations = problems.spans_of(system, timing)
     wanted = problems.read_times(start, durations, times, num_points)
     recorded = wanted
     if isinstance(system, Track) and times is not None:
         recorded = np.column_stack([wanted, durations])
     equation, settings = problems.choose_equation(system.dim, settings)
+    readers = as_observables(observables, system.dim)
+    if equation.has_terms and not settings:  # Refuse now, before a ground state is searched for.
+        check_record(system.dim, equation.is_mixed, recorded.shape, len(readers))
     with one_blas_thread():
         initial = problems.read_initial(system, initial_state)
         if initial.ndim == 3:
             check_state_size(system.dim, is_mixed=True)
             equation.is_mixed = True
-        readers = as_observables(observables, system.dim)
         problem = Problem(system, timing, equation, initial, recorded, readers, progress=progress)
         chosen, problem = problems.choose_method(problem, method, settings, tolerance)
         solution = _solve(chosen, problem, settings, n_jobs)
@@ -122,7 +124,7 @@ def _evolve_each(
     systems: Sequence[Any], timing: Any, settings: dict, n_jobs: int | None, progress: bool
 ) -> list[Evolution]:
     for system in systems:
-        problems.check_system(system, timing)
+        problems.read_system(system, timing)
     run = partial(evolve, progress=False, **settings)
     results = []
     with progress_bar(len(systems), "Systems", progress) as bar:
@@ -134,6 +136,9 @@ def _evolve_each(
 
 def _solve(method: Method, problem: Problem, settings: dict, n_jobs: int | None) -> Solution:
     """Run the method: here, or on parts of the batch in joblib's workers.
+
+    Returns:
+        The solution for the whole batch.
 
     Raises:
         ValueError: If there is nothing to share among the workers.

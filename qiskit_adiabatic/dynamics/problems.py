@@ -16,14 +16,17 @@ from .spectra.levels import ground_state
 from .systems.hamiltonian import TimeDependentHamiltonian
 from .systems.schedules import SLACK
 from .systems.states import check_levels, check_state_size, check_stored, starting_state
-from .systems.timings import durations_of
+from .systems.timings import broadcast, durations_of
 from .systems.track import Track
 
 MAX_POINTS = 2**24
 
 
-def check_system(system: Any, timing: Any) -> None:
+def read_system(system: Any, timing: Any) -> Any:
     """Refuse what is no system, is too large, or has a timing that it cannot use.
+
+    Returns:
+        The system. A track becomes a batch if its timing is one.
 
     Raises:
         TypeError: If it is no system.
@@ -31,6 +34,7 @@ def check_system(system: Any, timing: Any) -> None:
     """
     if isinstance(system, Track):
         check_levels(system.dim, MAX_DIM)
+        system = broadcast(system, timing)
     elif not isinstance(system, TimeDependentHamiltonian):
         raise TypeError(
             f"system must be a Track or a TimeDependentHamiltonian, got {type(system).__name__}."
@@ -38,6 +42,7 @@ def check_system(system: Any, timing: Any) -> None:
     elif timing is not None:
         raise ValueError("timing is for tracks; a TimeDependentHamiltonian has its duration.")
     check_state_size(system.dim, is_mixed=False)
+    return system
 
 
 def given(settings: dict[str, Any]) -> dict[str, Any]:

@@ -184,7 +184,7 @@ class Evolution:
 
     @property
     def success_probability(self) -> Any:
-        """The probability that measuring an anneal's final state gives an optimum of its problem."""
+        """The probability that measuring an anneal's final state gives an optimal solution."""
         problem = getattr(self.system, "problem", None)
         if not self._is_batch:
             return outcomes.success_probability(problem, self.states[-1])

@@ -265,7 +265,7 @@ def test_terms_are_told_apart():
 
 
 def noise(t):
-    return np.random.default_rng(0).random(np.shape(t))
+    return (1e6 * t) ** 2 % 1
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class Lindblad(Equation):
             name = f"The rate of jump_operators[{k}]"
             if not hamiltonian._has_fixed_duration and (callable(rate) or np.ndim(rate) > 1):
                 raise ValueError(
-                    f"{name} must be a number or evenly spaced samples when duration is a parameter."
+                    f"{name} must be a number or even samples when duration is a parameter."
                 )
             real, imaginary = complex_schedule(rate, span, name)
             values = np.append(real.polynomial(np.linspace(0, 1, 1001)), real.coeffs[:, 0])

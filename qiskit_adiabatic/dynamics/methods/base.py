@@ -9,7 +9,7 @@ import numpy as np
 from ..equations import Equation
 from ..systems.fields import MAX_FIELD_DIM, control_fields
 from ..systems.hamiltonian import TimeDependentHamiltonian
-from ..systems.states import Observable, check_levels, check_state_size, check_stored
+from ..systems.states import Observable, check_levels, check_record, check_state_size, check_stored
 from ..systems.track import Track
 
 
@@ -74,13 +74,16 @@ class Problem:
         if not self.is_track:
             return system
         check_levels(system.dim, MAX_FIELD_DIM)
-        return control_fields(system, self.timing)
+        return control_fields(system, self.timing.pick(sample))
 
     def part(self, samples: slice) -> "Problem":
         """Return the problem of a range of the samples."""
         system = self.system[samples] if self.system.shape else self.system
         initial = self.initial[samples] if len(self.initial) > 1 else self.initial
-        return replace(self, system=system, initial=initial, times=self.times[samples])
+        timing = self.timing.pick(samples) if self.is_track else None
+        return replace(
+            self, system=system, timing=timing, initial=initial, times=self.times[samples]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,9 +149,9 @@ class Record:
         self._observables = () if problem.is_track else problem.observables
         self._is_mixed = problem.equation.is_mixed
         shape = (samples, 1 if self._observables else self._points, *problem.state_shape)
-        check_state_size(problem.system.dim, self._is_mixed)
-        remedy = "Lower num_points, split the batch, or record only observables."
-        check_stored(int(np.prod(shape)) + samples * self._points * len(self._observables), remedy)
+        check_record(
+            problem.system.dim, self._is_mixed, problem.times.shape, len(self._observables)
+        )
         self._states = np.empty(shape, complex)
         is_real = all(observable.is_hermitian for observable in self._observables)
         shape = (samples, len(self._observables), self._points)

@@ -15,7 +15,7 @@ from .exact import follow
 def _refusal(problem: Problem, is_constant: bool) -> str | None:
     if not problem.is_track or not isinstance(problem.equation, Schrodinger):
         return "it is for tracks without an environment"
-    if problem.timing._profile.is_constant != is_constant:
+    if problem.timing.profile.is_constant != is_constant:
         return f"it is for timings whose speed is {'constant' if is_constant else 'shaped'}"
     return None
 
@@ -35,7 +35,7 @@ def _solve(problem: Problem) -> Solution:
 def drive_and_times(problem: Problem, sample: int) -> tuple[Drive, np.ndarray]:
     """Return one sample's drive, and its times as they are rounded at the track's corners."""
     track, times = problem.system, problem.times[sample]
-    drive = Drive(track[sample] if track.shape else track, problem.timing)
+    drive = Drive(track[sample] if track.shape else track, problem.timing.pick(sample))
     return drive, drive.edges[-1] * (times / (times[-1] or 1))
 
 

@@ -35,6 +35,16 @@ def check_state_size(dim: int, is_mixed: bool) -> None:
     check_qubits(dim)
 
 
+def check_record(dim: int, is_mixed: bool, shape: tuple[int, ...], num_observables: int) -> None:
+    """Refuse to record ``(samples, points)`` states, or else means, if they are too many."""
+    check_state_size(dim, is_mixed)
+    samples, points = shape
+    entries = dim**2 if is_mixed else dim
+    per_sample = entries + points * num_observables if num_observables else entries * points
+    remedy = "Lower num_points, split the batch, or record only observables."
+    check_stored(samples * per_sample, remedy)
+
+
 def as_observable(observable: OperatorLike, dim: int) -> Hermitian:
     """Return a Hermitian observable with this many levels."""
     operator = as_hermitian(observable, "observable")

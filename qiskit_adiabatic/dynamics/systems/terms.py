@@ -55,11 +55,11 @@ def weighted_sum(operators: Sequence[Hermitian], weights: Iterable[float]) -> He
         return operators[0]
     if all(operator.is_pauli_sum for operator in operators):
         return as_hermitian(SparsePauliOp.sum([op.data * weight for op, weight in pairs]))
-    if any(isinstance(operator.data, np.ndarray) for operator in operators):
-        if not any(isinstance(operator.data, LinearOperator) for operator in operators):
-            return Hermitian(sum(op.matrix * weight for op, weight in pairs), dim)
+    is_matrix_free = any(isinstance(operator.data, LinearOperator) for operator in operators)
+    if not is_matrix_free and any(isinstance(operator.data, np.ndarray) for operator in operators):
+        return Hermitian(sum(op.matrix * weight for op, weight in pairs), dim)
     parts = [(op.data.to_matrix(True) if op.is_pauli_sum else op.data) * w for op, w in pairs]
-    if any(isinstance(part, LinearOperator) for part in parts):
+    if is_matrix_free:
         first, *others = map(aslinearoperator, parts)
         return Hermitian(sum(others, first), dim)
     return Hermitian(sparse.csr_array(sum(parts)), dim)
@@ -140,6 +140,9 @@ def read_terms(terms: Sequence[Any], span: Span, time: Parameter | None) -> list
 
 def read_hermitian(operator: Any, name: str) -> Hermitian:
     """Do ``as_hermitian``, and also take a SciPy ``LinearOperator``.
+
+    Returns:
+        The operator. A large ``LinearOperator`` is its own ``data``.
 
     Raises:
         ValueError: If it is not Hermitian.

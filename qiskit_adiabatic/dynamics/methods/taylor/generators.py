@@ -16,6 +16,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from ...._kernels import products
 from ...._kernels.matrices import Entries, Rows, to_rows
+from ...._kernels.products import Products
 from ....algebra import Hermitian
 from ....algebra.operators import MAX_DENSE_DIM
 from ....algebra.paulis import masks_of
@@ -63,12 +64,12 @@ class Generators:
         self.norms = np.maximum(norms, 1e-200)  # The kernels divide by them.
 
     @cached_property
-    def products(self) -> products.Products:
+    def products(self) -> Products:
         """The operators, as the kernels multiply by them."""
         return self._prepare(self.operators)
 
     @cached_property
-    def products_with_adjoints(self) -> products.Products:
+    def products_with_adjoints(self) -> Products:
         """The operators and then, unless they are Hermitian, their adjoints."""
         if self.is_hermitian:
             return self.products
@@ -90,7 +91,7 @@ class Generators:
         real = np.stack([blocks.conj(), 1j * blocks.conj()], axis=1).view(float)
         return to_rows(sparse.csr_array(real.reshape(2 * size, -1)))
 
-    def _prepare(self, operators: list[Any]) -> products.Products:
+    def _prepare(self, operators: list[Any]) -> Products:
         if self.is_mixed:
             return _for_density_matrices(operators, self.shape[0])
         if len(self.shape) == 2:
@@ -131,7 +132,7 @@ def _product(data: Any) -> Callable[[np.ndarray], np.ndarray]:
     return as_matrix(data).dot
 
 
-def _for_vectors(operators: list[Any], dim: int, is_hermitian: bool) -> products.Products:
+def _for_vectors(operators: list[Any], dim: int, is_hermitian: bool) -> Products:
     if dim > _MAX_TINY and all(isinstance(data, SparsePauliOp) for data in operators):
         return products.of_strings([masks_of(data) for data in operators], dim)
     if not any(isinstance(data, LinearOperator) for data in operators):
@@ -144,7 +145,7 @@ def _for_vectors(operators: list[Any], dim: int, is_hermitian: bool) -> products
     return products.of_functions([_product(data) for data in operators], (dim,))
 
 
-def _for_density_matrices(generators: list[Liouvillian], dim: int) -> products.Products:
+def _for_density_matrices(generators: list[Liouvillian], dim: int) -> Products:
     given = [data for generator in generators for data in generator.operators]
     if not any(isinstance(data, LinearOperator) for data in given):
         if dim**2 > _MAX_TINY and dim.bit_count() == 1:

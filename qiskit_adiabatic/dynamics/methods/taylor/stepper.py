@@ -104,7 +104,10 @@ class Run:
         self.time, self.step = 0.0, self.course.first_step
 
     def take_steps(self, stop: float, max_steps: int, trail: kernels.Trail = NO_TRAIL) -> int:
-        """Make one call of the kernel; return the number of steps that it took.
+        """Make one call of the kernel.
+
+        Returns:
+            The number of steps that it took.
 
         Raises:
             RuntimeError: If a step became too small to move the time.
