@@ -25,6 +25,8 @@ _KINDS = {
     "CircuitThermalState": "thermal",
     "FieldState": "thermal",
     "GaussianState": "thermal",
+    "LearnedGibbsState": "thermal",
+    "MeasuredState": "thermal",
     "OperatorState": "thermal",
     "ParticleState": "thermal",
     "SampledState": "thermal",

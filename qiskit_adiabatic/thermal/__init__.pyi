@@ -1,5 +1,9 @@
 from .circuits.fit import fit_circuit_qvi as fit_circuit_qvi
 from .circuits.state import CircuitThermalState as CircuitThermalState
+from .counts.circuits import measurement_circuits as measurement_circuits
+from .counts.measurements import Measurements as Measurements
+from .counts.state import LearnedGibbsState as LearnedGibbsState
+from .counts.state import MeasuredState as MeasuredState
 from .entropy import relative_entropy as relative_entropy
 from .fields.field import ForceField as ForceField
 from .fields.state import FieldState as FieldState
