@@ -23,7 +23,8 @@ def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     """Return a finite number above zero, or from zero on, as a float."""
     number = real(value, name)
     if number < 0 or (number == 0 and not or_zero):
-        raise ValueError(f"{name} must be {'zero or ' * or_zero}positive, got {value}.")
+        expected = "zero or positive" if or_zero else "positive"
+        raise ValueError(f"{name} must be {expected}, got {value}.")
     return number
 
 

@@ -10,6 +10,7 @@ from ._coordinates import sparse_basis, to_vectors
 from .operators import OperatorLike, as_hermitian
 
 MAX_BASIS_DIM = 64
+_ROUNDING = 1e-14  # of products of entries of order one
 
 
 def gell_mann_basis(dim: int) -> np.ndarray:
@@ -17,6 +18,12 @@ def gell_mann_basis(dim: int) -> np.ndarray:
 
     They are X, Y, Z for D = 2 and Gell-Mann's matrices for D = 3; the basis for D starts with the
     one for D − 1.
+
+    Args:
+        dim: The number of levels D, from 2 to 64.
+
+    Returns:
+        A complex array of shape ``(D**2 - 1, D, D)``.
 
     >>> gell_mann_basis(3).shape
     (8, 3, 3)
@@ -30,25 +37,41 @@ def structure_constants(dim: int) -> sparse.coo_array:
 
     Time and memory follow the number of non-zero entries, which grows as D³.
 
+    Args:
+        dim: The number of levels D, from 2 to 64.
+
+    Returns:
+        A real ``coo_array``, each of whose axes has the length D² − 1.
+
     >>> float(structure_constants(2).toarray()[0, 1, 2])
     1.0
     """
     dim = _checks.integer(dim, "dim", 2, MAX_BASIS_DIM)
-    basis, size = sparse_basis(dim), dim * dim - 1
+    basis = sparse_basis(dim)
+    size = dim * dim - 1
     stacked = basis.reshape(-1, dim).tocsr()
     products = stacked @ stacked.conj().T  # Block (a, b) is e_a e_b.
     entries = products.tocoo()
-    (a, i), (b, k) = divmod(entries.row, dim), divmod(entries.col, dim)
-    pairs = sparse.csr_array((entries.data, (a * size + b, i * dim + k)), (size**2, dim**2))
+    a, row = divmod(entries.row, dim)
+    b, column = divmod(entries.col, dim)
+    # Row (a, b) of this table is the flattened matrix e_a e_b.
+    places = a * size + b, row * dim + column
+    pairs = sparse.csr_array((entries.data, places), (size**2, dim**2))
     # C_abc = Im Tr(e_a e_b e_c) / 2, and the transpose of e_c is its conjugate.
     constants = (pairs @ basis.conj().T).imag.tocoo()
-    keep = abs(constants.data) > 1e-14
+    keep = abs(constants.data) > _ROUNDING
     indices = (*divmod(constants.row[keep], size), constants.col[keep])
     return sparse.coo_array((constants.data[keep] / 2, indices), (size,) * 3)
 
 
 def operator_to_vector(operator: OperatorLike) -> np.ndarray:
     """Return the Hamiltonian vector ``n_a = Tr(H e_a) / 2``, which leaves out the trace of H.
+
+    Args:
+        operator: A Hermitian operator of D levels.
+
+    Returns:
+        A real vector of length D² − 1.
 
     >>> operator_to_vector("Y")
     array([0., 1., 0.])
@@ -57,7 +80,20 @@ def operator_to_vector(operator: OperatorLike) -> np.ndarray:
 
 
 def vector_to_operator(vector: ArrayLike) -> Operator:
-    """Return ``Σ_a n_a e_a`` for a real vector of length D² − 1."""
+    """Return the traceless operator ``Σ_a n_a e_a`` of a Hamiltonian vector.
+
+    Args:
+        vector: The real components n_a, of which there are D² − 1.
+
+    Returns:
+        An ``Operator`` of D levels.
+
+    Raises:
+        ValueError: If it is not a vector of such a length.
+
+    >>> vector_to_operator([1, 0, 0]) == Operator.from_label("X")
+    True
+    """
     if np.ndim(vector) != 1:
         raise ValueError(f"vector must have one axis, got shape {np.shape(vector)}.")
     return Operator(as_hermitian(vector, "vector").matrix.copy())

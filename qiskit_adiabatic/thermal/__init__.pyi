@@ -17,10 +17,10 @@ from .particles.state import ParticleState as ParticleState
 from .particles.state import SpatialState as SpatialState
 from .paths.lattice import LatticeFit as LatticeFit
 from .paths.lattice import fit_lattice_gap as fit_lattice_gap
-from .paths.qml import fit_qml as fit_qml
 from .paths.sampler import sample_paths as sample_paths
 from .paths.samples import Paths as Paths
 from .paths.state import SampledState as SampledState
+from .qml import fit_qml as fit_qml
 from .qubits import OperatorState as OperatorState
 from .qubits import QubitState as QubitState
 from .qvi import fit_qvi as fit_qvi

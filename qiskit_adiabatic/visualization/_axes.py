@@ -20,8 +20,7 @@ def axes(ax: Any, **options: Any) -> Any:
 
 
 def literal(text: object) -> str:
-    """Return a user's text so that it is drawn as written.
-
-    Matplotlib takes "$" for mathematics, and a legend skips a label that starts with "_".
-    """
-    return "\u200b" * str(text).startswith("_") + str(text).replace("$", r"\$")
+    """Return a user's text so that it is drawn as written."""
+    escaped = str(text).replace("$", r"\$")  # Matplotlib takes "$" for mathematics.
+    # A legend skips a label that starts with "_", unless an invisible space comes first.
+    return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped

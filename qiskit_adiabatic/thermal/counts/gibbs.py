@@ -57,7 +57,7 @@ class _Exponential:
         self._differences = np.maximum.outer(self._weights, self._weights) * exprel(-distances)
 
     def response(self, change: np.ndarray | sparse.sparray) -> np.ndarray:
-        """Return dρ for a change dK. The map is its own adjoint, so it pulls gradients ba back."""
+        """Return dρ for a change dK. The map is its own adjoint, so it pulls gradients back."""
         in_eigenbasis = self.vectors.conj().T @ (change @ self.vectors)
         mean = self._weights @ in_eigenbasis.diagonal().real
         response = mean * np.diag(self._weights) - self._differences * in_eigenbasis

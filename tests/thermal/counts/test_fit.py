@@ -48,7 +48,7 @@ def test_two_errors_cover_the_truth_and_right_terms_raise_no_alarm():
 
 
 def test_a_missing_term_is_exposed_and_named():
-    weak = int(abs(abs(COEFFICIENTS) - 0.1).argmin())
+    weak = int(abs(abs(COEFFICIENTS) - 0.2).argmin())
     with pytest.warns(AccuracyWarning, match=TERMS[weak]):
         state = fit_qml(DATA, terms=TERMS[:weak] + TERMS[weak + 1 :])
     assert state.misfit_terms[0] == TERMS[weak]

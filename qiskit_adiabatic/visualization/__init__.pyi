@@ -1,0 +1,15 @@
+from .learning import plot_decision_regions as plot_decision_regions
+from .learning import plot_verification as plot_verification
+from .paths import plot_correlator as plot_correlator
+from .paths import plot_endpoints as plot_endpoints
+from .paths import plot_gap_comparison as plot_gap_comparison
+from .paths import plot_paths as plot_paths
+from .paths import plot_state_comparison as plot_state_comparison
+from .spectra import plot_populations as plot_populations
+from .spectra import plot_spectrum as plot_spectrum
+from .thermal import plot_coefficients as plot_coefficients
+from .thermal import plot_eigenstates as plot_eigenstates
+from .tracks import plot_control_fields as plot_control_fields
+from .tracks import plot_fidelity as plot_fidelity
+from .tracks import plot_reading as plot_reading
+from .tracks import plot_track as plot_track
