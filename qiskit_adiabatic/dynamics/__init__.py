@@ -7,7 +7,7 @@ from .scan import required_g
 from .spectra.gap import MinimumGap, minimum_gap
 from .spectra.levels import Spectrum, spectrum
 from .synthesis.circuits import finite_time_circuit, protective_circuit
-from .systems.fields import control_fields
+from .systems.fields import control_fields, peak_field
 from .systems.hamiltonian import TimeDependentHamiltonian
 from .systems.timings import ConstantSpeed, Counterdiabatic, Resonant, SmoothRamp, Timing
 from .systems.track import Track
@@ -28,6 +28,7 @@ __all__ = [
     "evolve",
     "finite_time_circuit",
     "minimum_gap",
+    "peak_field",
     "protective_circuit",
     "protective_measurement",
     "required_g",

@@ -2,9 +2,16 @@
 
 import numpy as np
 import pytest
+import qutip
 from numpy.testing import assert_allclose, assert_array_equal
-from qiskit.quantum_info import random_density_matrix, random_hermitian
-from scipy import stats
+from qiskit.quantum_info import (
+    SparsePauliOp,
+    Statevector,
+    random_density_matrix,
+    random_hermitian,
+    state_fidelity,
+)
+from scipy import special, stats
 from scipy.linalg import expm
 
 from qiskit_adiabatic import (
@@ -111,6 +118,15 @@ def test_one_reading_per_sample_classifies_the_circle():
         (lambda: protective_measurement("Z", "X", 1, 1e-9), "above the limit"),
         (lambda: protective_measurement("Z" * 30, "X" * 30, 1, 1), "above the limit"),
         (lambda: read(1, lambda s: s - 0.2), "envelope must not be negative"),
+        (lambda: read(1e12), "above the limit"),
+        (lambda: read(1, jump_operators=[("Z", np.exp)]), "must be numbers"),
+        (
+            lambda: protective_measurement(
+                np.diag(range(65)), np.eye(65), 1, 1, jump_operators=[np.eye(65)]
+            ),
+            "limit of 64",
+        ),
+        (lambda: read(1).state_at([0.1, 0.2]), "one number for each reading"),
         (lambda: read(1).sample(0), "shots must be at least 1"),
     ],
 )
@@ -126,3 +142,105 @@ def test_one_reading_per_sample_keeps_a_trained_models_accuracy():
     assert np.mean(report.predictions == y) > model.score(X, y) - 0.02
     scatter = report.expectations - model.verify(X).expectations
     assert 0.045 < scatter.std() < 0.1
+
+
+def fock_oracle(hamiltonian, observable, state, width, duration, jumps, size=24):
+    """Return the joint state from QuTiP, with an oscillator as the pointer, and its position."""
+    lower = qutip.destroy(size)
+    position, momentum = width * (lower + lower.dag()), 1j * (lower.dag() - lower) / (2 * width)
+    one = qutip.qeye(size)
+
+    def envelope(t):
+        return (1 - np.cos(2 * np.pi * t / duration)) / duration
+
+    terms = [qutip.Qobj(hamiltonian) & one, [qutip.Qobj(observable) & momentum, envelope]]
+    start = qutip.Qobj(state) & qutip.fock_dm(size, 0)
+    jumps = [qutip.Qobj(jump) & one for jump in jumps]
+    options = {"atol": 1e-11, "rtol": 1e-11, "nsteps": 10**5}
+    return qutip.mesolve(terms, start, [0, duration], jumps, options=options).final_state, position
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_states_after_the_reading_against_an_oscillator_as_pointer(is_open):
+    hamiltonian, observable = (random_hermitian(3, seed=seed).data / 3 for seed in (1, 2))
+    state, width, outcome = random_density_matrix(3, seed=3).data, 0.5, 0.3
+    jumps = [0.4 * np.diag([1, 1j], 1), 0.2 * observable] if is_open else []
+    joint, position = fock_oracle(hamiltonian, observable, state, width, 3, jumps)
+    options = {"initial_state": state, "jump_operators": jumps}
+    reading = protective_measurement(hamiltonian, observable, 3, width, **options)
+
+    pointer = joint.ptrace(1)
+    moments = qutip.expect(position, pointer), qutip.variance(position, pointer) ** 0.5
+    assert_allclose([reading.mean, reading.std], moments, atol=1e-6)
+    assert_allclose(reading.final_state.data, joint.ptrace(0).full(), atol=1e-7)
+    ground = np.linalg.eigh(hamiltonian)[1][:, 0]
+    assert reading.disturbance == pytest.approx(
+        1 - ground.conj() @ reading.final_state.data @ ground
+    )
+    levels = np.arange(24)
+    waves = special.eval_hermitenorm(levels, outcome / width) / special.factorial(levels) ** 0.5
+    given = np.einsum("m,imjn,n->ij", waves, joint.full().reshape(3, 24, 3, 24), waves)
+    assert_allclose(reading.state_at(outcome).data, given / given.trace(), atol=1e-6)
+
+
+def test_a_slow_reading_keeps_the_state_and_a_sudden_one_collapses_it():
+    ground = Statevector([0.8**0.5, 0.2**0.5])
+    slow, sudden = read(1000), read(1e-9)
+    assert state_fidelity(slow.state_at(slow.sample(seed=0)), ground) > 1 - 1e-9
+    assert sudden.state_at(-1.02).equiv(Statevector([0, 1]))
+    assert_allclose(sudden.final_state.data, np.diag([0.8, 0.2]), atol=1e-7)
+    for impossible in 0.0, 1 + 2.8:
+        with pytest.raises(ValueError, match="all but never found"):
+            sudden.state_at(impossible)
+
+
+def test_a_batch_with_decoherence_is_its_samples():
+    track, options = Track("-Z", [("Y", [0.5, 2.0, 0.0])]), {"jump_operators": [("Z", 0.01)]}
+    batch = protective_measurement(evolve(track, ConstantSpeed(5)), "Z", 20, 0.2, **options)
+    single = protective_measurement(evolve(track[1], ConstantSpeed(5)), "Z", 20, 0.2, **options)
+    assert_allclose(batch.density[1], single.density, atol=1e-7)
+    assert_allclose(batch.state_at([0.8, -0.3, 1])[1], single.state_at(-0.3).data, atol=1e-7)
+    assert (batch.mean[2], batch.disturbance[2]) == pytest.approx((1, 0), abs=1e-6)
+
+
+def test_a_chain_of_six_qubits_against_its_adiabatic_limit():
+    """Slowly, each momentum only gathers the phase of its own instantaneous ground level."""
+    terms = [("ZZ", [q, q + 1], -0.5) for q in range(5)] + [("X", [q], -1.5) for q in range(6)]
+    chain, width = SparsePauliOp.from_sparse_list(terms, 6), 0.1
+    observable = SparsePauliOp("IIZZII")
+    reading = protective_measurement(chain, observable, 200, width)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(12)
+    envelope = 1 - np.cos(2 * np.pi * np.arange(0.5, 8) / 8)
+    strengths = np.outer(nodes / (2 * width), envelope / 200)[..., None, None]
+    grounds = np.linalg.eigh(chain.to_matrix() + strengths * observable.to_matrix())[1][..., 0]
+    means = np.einsum("pti,ij,ptj->pt", grounds.conj(), observable.to_matrix(), grounds).real
+    assert reading.mean == pytest.approx(weights @ means @ envelope / 8 / weights.sum(), abs=1e-6)
+    assert reading.disturbance < 1e-10
+
+
+def test_a_constant_coupling_of_any_length():
+    qutrit = [[-0.6, -0.8, 0], [-0.8, 0.6, 0], [0, 0, 2]], np.diag([1, -1, 0])
+    for system in (TILTED, "Z"), qutrit:
+        reading = protective_measurement(*system, 1e9, 0.05, envelope="constant")
+        assert (reading.mean, reading.std) == pytest.approx((0.6, 0.05), abs=1e-6)
+
+
+def test_a_result_that_stops_early_gives_the_hamiltonian_of_that_time():
+    early = evolve(Track("-Z", [("Y", 1.0), ("X", 1.0)]), Counterdiabatic(1), times=[0.5])
+    reading = protective_measurement(early, "Z", 1000, 0.05)
+    assert reading.mean == pytest.approx(np.cos(0.5), abs=1e-3)
+    assert reading.disturbance < 1e-10
+
+
+def test_a_reading_keeps_its_parts_and_cannot_be_changed():
+    start = Statevector(np.eye(9)[0], dims=(3, 3))
+    reading = protective_measurement(np.diag(range(9)), np.eye(9), 1, 1, initial_state=start)
+    assert reading.final_state.dims() == reading.state_at(1).dims() == (3, 3)
+    with pytest.raises(ValueError, match="read-only"):
+        reading.density[0] = 1
+
+
+def test_an_envelope_that_reduces_over_a_list():
+    for_numbers = read(20, lambda s: s * np.max([np.sin(3 * s), np.cos(3 * s)]))
+    for_arrays = read(20, lambda s: s * np.maximum(np.sin(3 * s), np.cos(3 * s)))
+    assert_allclose(for_numbers.density, for_arrays.density, atol=1e-7)

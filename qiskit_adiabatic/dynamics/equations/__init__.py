@@ -5,12 +5,14 @@ To add one, subclass :class:`Equation` in a new file and list it in ``EQUATIONS`
 
 from .base import Equation
 from .lindblad import Lindblad
+from .perturbed import Perturbed
 from .schrodinger import Schrodinger
 
 # ``evolve`` takes the first equation that reads all the keywords that the user gave.
 EQUATIONS: list[type[Equation]] = [
     Schrodinger,
     Lindblad,
+    Perturbed,
 ]
 
-__all__ = ["EQUATIONS", "Equation", "Lindblad", "Schrodinger"]
+__all__ = ["EQUATIONS", "Equation", "Lindblad", "Perturbed", "Schrodinger"]

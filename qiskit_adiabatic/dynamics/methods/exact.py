@@ -9,13 +9,13 @@ import numpy as np
 from ..._progress import progress_bar
 from ...algebra import Hermitian
 from ...linalg.degeneracy import ground_size
-from ..systems.axes import Rotation
+from ..systems.axes import Rotation, product
 from ..systems.states import dagger
-from ..systems.timings import Timing
+from ..systems.timings import Timing, durations_of
 from ..systems.track import Track
 from .magnus import WHOLE, shaped
 from .matrix_free import follow_paulis, pays
-from .propagators import ENTRIES, product, qubit_tracks, turn
+from .propagators import ENTRIES, qubit_tracks, turn
 from .track_gradients import TrackSimulator
 
 _ROUNDING = 1e-13  # the tolerance of a series that stands for an exact propagator
@@ -172,14 +172,12 @@ class _Leg:
         self, job: _Job, rotation: Rotation, durations: np.ndarray, start: _Frames
     ) -> None:
         self._job, self._rotation, self._durations, self._start = job, rotation, durations, start
-        images = np.zeros_like(start.vectors)
-        _apply(rotation.axis.matrix, rotation, start.vectors, images)
-        self._axes = product(dagger(start.vectors), images)
+        self._axes = product(dagger(start.vectors), rotation.axis_times(start.vectors))
 
     def end(self) -> _Frames:
         """Return the frames after the whole rotation."""
         amplitudes = self._advance(slice(None), self._start.amplitudes, WHOLE)
-        return _Frames(rotate(self._rotation, self._start.vectors), amplitudes)
+        return _Frames(self._rotation.turn(self._start.vectors), amplitudes)
 
     def visit(
         self, samples: np.ndarray, fractions: np.ndarray
@@ -200,7 +198,7 @@ class _Leg:
             known[places] = self._advance(owners, known[origins], spans)
             whole = self._rotation.pick(owners)
             partly = whole._replace(angle=whole.angle * profile.progress(reached[places]))
-            yield points, _Frames(rotate(partly, self._start.vectors[owners]), known[places])
+            yield points, _Frames(partly.turn(self._start.vectors[owners]), known[places])
 
     def _advance(
         self, samples: np.ndarray | slice, amplitudes: np.ndarray, spans: np.ndarray
@@ -236,24 +234,15 @@ def _hops(
             yield group[first : first + size], origins[group[first : first + size]]
 
 
-def rotate(rotation: Rotation, columns: np.ndarray) -> np.ndarray:
-    """Return each sample's columns after the rotation, which has an angle for each sample."""
-    values, vectors = rotation.axis.eigh
-    phases = np.exp(-0.5j * rotation.angle[:, None, None] * values[..., None, :])
-    turned = columns.astype(complex)
-    _apply(product(vectors * phases, dagger(vectors)), rotation, columns, turned)
-    return turned
-
-
-def _apply(matrix: np.ndarray, rotation: Rotation, columns: np.ndarray, out: np.ndarray) -> None:
-    """Multiply columns by a matrix on the rotation's qubits. Levels it leaves alone are not set."""
-    levels = rotation.levels(columns.shape[1])
-    out[:, levels] = product(matrix[..., None, :, :], columns[:, levels])
-
-
-def final_frames(track: Track) -> np.ndarray:
-    """Return the eigenvectors of each sample's last Hamiltonian, as ``(samples, D, D)``."""
-    frames = np.tile(track.hamiltonian.eigh[1], (track.angle_table.shape[1], 1, 1))
-    for rotation in track.rotations:
-        frames = rotate(rotation.pick(slice(None)), frames)
+def frames_at(track: Track, timing: Timing, times: np.ndarray) -> np.ndarray:
+    """Return the eigenvectors of each sample's Hamiltonian at its time, as ``(samples, D, D)``."""
+    frames = np.tile(track.hamiltonian.eigh[1], (len(times), 1, 1))
+    durations = durations_of(track, timing)
+    is_over = times >= durations.sum(axis=0)
+    starts = durations.cumsum(axis=0) - durations
+    for rotation, start, duration in zip(track.rotations, starts, durations, strict=True):
+        fractions = (times - start) / np.maximum(duration, np.finfo(float).tiny ** 0.5)
+        is_done = is_over | (times >= start + duration)
+        done = np.where(is_done, 1, timing.profile.progress(fractions.clip(0, 1)))
+        frames = rotation._replace(angle=rotation.angle * done).turn(frames)
     return frames

@@ -11,6 +11,7 @@ import numpy as np
 
 from ... import _checks
 from ..._kernels.tracks import dense_steps, qubit_steps, series_seconds
+from ..systems.axes import product
 from .spectral import by_diagonalising, diagonalising_seconds
 
 MAX_DIM = 2**10
@@ -23,13 +24,6 @@ def as_tolerance(tolerance: float) -> float:
     if _checks.positive(tolerance, "tolerance") < _MIN_TOLERANCE:
         raise ValueError(f"tolerance must be at least {_MIN_TOLERANCE}, got {tolerance}.")
     return float(tolerance)
-
-
-def product(matrices: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return ``matrices @ columns``, without a BLAS call for each 2 x 2 matrix."""
-    if matrices.shape[-1] == 2:
-        return matrices[..., :1] * columns[..., :1, :] + matrices[..., 1:] * columns[..., 1:, :]
-    return matrices @ columns
 
 
 def qubit_tracks(

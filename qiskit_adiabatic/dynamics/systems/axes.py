@@ -11,6 +11,7 @@ from qiskit.quantum_info import SparsePauliOp
 
 from ...algebra import Hermitian, as_hermitian, gell_mann_basis
 from ...algebra.operators import check_dense
+from .states import dagger
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,6 +120,13 @@ def _holds_parameters(entries: Any) -> bool:
     return isinstance(entries, ParameterExpression | ParameterVector)
 
 
+def product(matrices: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return ``matrices @ columns``, without a BLAS call for each 2 x 2 matrix."""
+    if matrices.shape[-1] == 2:
+        return matrices[..., :1] * columns[..., :1, :] + matrices[..., 1:] * columns[..., 1:, :]
+    return matrices @ columns
+
+
 class Rotation(NamedTuple):
     """``exp(-i angle axis / 2)`` on some qubits; ``angle`` is an array in a batch."""
 
@@ -151,6 +159,22 @@ class Rotation(NamedTuple):
         """Return the partial trace over the other qubits: the adjoint of :meth:`embedded`."""
         levels = self.levels(matrices.shape[-1])
         return matrices[..., levels[:, :, None], levels[:, None]].sum(axis=-3)
+
+    def turn(self, columns: np.ndarray) -> np.ndarray:
+        """Return each sample's columns after the rotation, which has an angle for each sample."""
+        values, vectors = self.axis.eigh
+        phases = np.exp(-0.5j * self.angle[:, None, None] * values[..., None, :])
+        return self._multiply(product(vectors * phases, dagger(vectors)), columns, columns + 0j)
+
+    def axis_times(self, columns: np.ndarray) -> np.ndarray:
+        """Return the axis times each sample's columns."""
+        return self._multiply(self.axis.matrix, columns, np.zeros(columns.shape, complex))
+
+    def _multiply(self, local: np.ndarray, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Fill the levels of ``out`` that the axis reaches, which for a qudit may not be all."""
+        levels = self.levels(columns.shape[1])
+        out[:, levels] = product(local[..., None, :, :], columns[:, levels])
+        return out
 
     def pick(self, samples: Any) -> "Rotation":
         """Return the rotation of some samples. A single track counts as one sample."""

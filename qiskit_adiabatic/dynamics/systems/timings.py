@@ -50,10 +50,6 @@ class Timing(ABC):
         return as_profile("constant", "shape")
 
     @property
-    def _profile(self) -> Profile:
-        return self.profile
-
-    @property
     def setting(self) -> Expressions | None:
         """The rule's one number, such as g, if it has parameters or differs between samples."""
         return None
@@ -96,6 +92,10 @@ class Timing(ABC):
     def with_setting(self, numbers: np.ndarray) -> Self:
         """Return the same rule with one setting for each sample."""
         return self._with(_one_for_each_sample(numbers, "setting"))
+
+    def check(self, value: Any) -> None:
+        """Raise if the setting is out of range."""
+        _checks.positive(value, "The setting of timing")
 
     def _with(self, setting: Expressions) -> Self:
         raise NotImplementedError("Only a timing that has a setting can change it.")

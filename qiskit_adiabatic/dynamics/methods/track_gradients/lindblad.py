@@ -14,6 +14,8 @@ from .... import _checks
 from ...._kernels.open_tracks import Generator, OpenTracks
 from ....algebra import structure_constants
 from ....algebra._coordinates import sparse_basis
+from ...equations.lindblad import Lindblad, superoperator
+from ...equations.liouvillian import as_matrix
 from ...systems.states import check_levels, dagger
 from ...systems.timings import Timing
 from .base import Outcome, Seeds, Setup
@@ -51,13 +53,23 @@ def _matrices(vectors: np.ndarray, dim: int) -> np.ndarray:
     return rows.reshape(*vectors.shape[:-1], dim, dim)
 
 
+def constant_jumps(equation: Lindblad) -> list[np.ndarray] | None:
+    """Return the jump operators as matrices with their rates included, or None if a rate varies."""
+    matrices = []
+    for k, (operator, rate) in enumerate(equation.jumps):
+        if callable(rate) or np.ndim(rate):
+            return None
+        name = f"The rate of jump_operators[{k}]"
+        size = 1 if rate is None else _checks.positive(rate, name, or_zero=True) ** 0.5
+        matrices.append(size * sparse.csr_array(as_matrix(operator)).toarray())
+    return matrices
+
+
 def _standing_part(jumps: Sequence[np.ndarray], static: np.ndarray) -> np.ndarray:
     """Return the real matrix of ``ρ → -i [static, ρ] + Σ (L ρ L† - {L†L, ρ} / 2)``."""
-    dim = len(static)
-    elements = _matrices(np.eye(dim**2), dim)
-    effective = static - 0.5j * sum(dagger(jump) @ jump for jump in jumps)
-    images = -2j * effective @ elements + sum(jump @ elements @ dagger(jump) for jump in jumps)
-    return _coordinates(images).T
+    basis = _basis(len(static))
+    generator = superoperator(static + 0j, [jump + 0j for jump in jumps])
+    return (basis.conj() @ generator @ basis.T).real.toarray() / 2
 
 
 class LindbladEngine:

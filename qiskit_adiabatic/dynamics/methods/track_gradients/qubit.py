@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...._kernels import bloch_tracks
+from ...systems.axes import product
 from ...systems.durations import bloch_vectors
 from ...systems.states import dagger
-from ..propagators import product, qubit_tracks
+from ..propagators import qubit_tracks
 from .base import Outcome, Seeds, Setup, add_phase_slopes
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...._kernels.threads import one_blas_thread
 from ....algebra import OperatorLike, as_hermitian
+from ....linalg.degeneracy import ground_size
 from ...systems import durations as rules
 from ...systems.durations import Durations
-from ...systems.states import as_columns, ground_size, starting_state
+from ...systems.states import as_columns, starting_state
 from ...systems.timings import (
     ConstantSpeed,
     Resonant,
