@@ -33,6 +33,7 @@ from .exceptions import TruncationWarning as TruncationWarning
 from .learning import AdiabaticClassifier as AdiabaticClassifier
 from .learning import AdiabaticRegressor as AdiabaticRegressor
 from .learning import AdjointQNN as AdjointQNN
+from .learning import AdjointSamplerQNN as AdjointSamplerQNN
 from .storage import load as load
 from .storage import save as save
 

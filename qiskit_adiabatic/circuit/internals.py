@@ -59,6 +59,13 @@ class DefinedByAngle(Gate):
         return gate
 
 
+def is_amplitude_encoding(operation: Any) -> bool:
+    """Return whether this is the instruction in qiskit-machine-learning's ``raw_feature_vector``."""
+    kind = type(operation)  # The class is not exported, and its package is slow to import.
+    in_package = str(kind.__module__).startswith("qiskit_machine_learning.")
+    return in_package and kind.__name__ == "ParameterizedInitialize"
+
+
 def backend_of(primitive: Any) -> Any:
     """Return the backend that a primitive runs on, or None. The V2 interface names none."""
     # Qiskit has a property, IBM Runtime a method, and Aer only a private attribute.

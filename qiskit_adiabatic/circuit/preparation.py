@@ -11,15 +11,20 @@ No step divides by a difference or compares an amplitude with a threshold. Qiski
 
 import cmath
 import math
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Gate, Instruction, QuantumCircuit, Qubit
+from qiskit.circuit.library import Initialize, StatePreparation
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Statevector
 
 from .. import _checks
 
 MAX_QUBITS = 18  # 2**18 CX gates, which take about half a minute to find
 _ROUNDING = 1e-14  # the change in the state that is accepted to leave out a control
+_ACCEPTED_ERROR = 1e-10  # in an amplitude, for one of Qiskit's own preparations to be kept
 
 _Step = tuple[str, float]  # "ry" or "rz" with its angle, or "cx" with its control qubit
 
@@ -66,6 +71,61 @@ def state_preparation(amplitudes: ArrayLike) -> QuantumCircuit:
             elif value:
                 getattr(circuit, name)(-value, qubit)
     return circuit
+
+
+def exact_definition(gate: Initialize | StatePreparation, on_zero: bool) -> QuantumCircuit:
+    """Return a unitary circuit that is right for one of Qiskit's preparations, without its resets.
+
+    Args:
+        gate: The preparation, or its inverse.
+        on_zero: Whether its qubits are known to be in ``|0>``. What it does to other states is
+            Qiskit's choice, so its own definition is then kept wherever that is right.
+
+    Returns:
+        The circuit.
+    """
+    if isinstance(gate, Initialize):
+        gate = gate.definition.data[-1].operation
+    if len(gate.params) != 2**gate.num_qubits:  # A label or an integer, which Qiskit gets right.
+        return gate.definition
+    amplitudes = np.array(gate.params, complex)
+    is_inverse = gate.name.endswith("_dg")
+    if is_inverse or not on_zero:
+        with suppress(QiskitError, ValueError):  # Qiskit finds no circuit for some real states.
+            forward = gate.definition.inverse() if is_inverse else gate.definition
+            if abs(Statevector(forward).data - amplitudes).max() < _ACCEPTED_ERROR:
+                return gate.definition
+    circuit = state_preparation(amplitudes)
+    return circuit.inverse() if is_inverse else circuit
+
+
+def with_exact_preparations(circuit: QuantumCircuit) -> QuantumCircuit:
+    """Return a circuit that starts from ``|0>`` with Qiskit's preparations, at any depth, mended."""
+    mended = _mended(circuit, used=set())
+    return circuit if mended is None else mended
+
+
+def _mended(circuit: QuantumCircuit, used: set[Qubit]) -> QuantumCircuit | None:
+    """Return a mended copy, or None if there is no need. ``used`` qubits may have left ``|0>``."""
+    result, changed = circuit.copy_empty_like(), False
+    for item in circuit.data:
+        inner, on_zero = None, used.isdisjoint(item.qubits)
+        if isinstance(item.operation, Initialize):
+            if not on_zero:
+                result.reset(item.qubits)
+            inner = exact_definition(item.operation, on_zero=True)
+        elif isinstance(item.operation, StatePreparation):
+            inner = exact_definition(item.operation, on_zero)
+        elif type(item.operation) in (Gate, Instruction) and item.operation.definition:
+            definition = item.operation.definition
+            inner = _mended(definition, set() if on_zero else set(definition.qubits))
+        if inner is None:
+            result.append(item)
+        else:
+            result.compose(inner, item.qubits, item.clbits, inplace=True)
+            changed = True
+        used.update(item.qubits)
+    return result if changed else None
 
 
 def _align(spinors: np.ndarray, tilt: float) -> tuple[list[_Step], np.ndarray]:

@@ -11,7 +11,8 @@ from .gate import MAX_GATES, HamiltonianRotationGate
 
 def paper_axes(num_features: int) -> tuple[list[str], list[str]]:
     """Return the paper's encoding and variational axes; more features alternate Z and Y."""
-    return ["X"] if num_features == 1 else ["ZY"[i % 2] for i in range(num_features)], list("ZYZ")
+    encoding = ["X"] if num_features == 1 else ["ZY"[i % 2] for i in range(num_features)]
+    return encoding, ["Z", "Y", "Z"]
 
 
 def reuploading_circuit(
@@ -34,16 +35,20 @@ def reuploading_circuit(
     Returns:
         The circuit, its inputs ``x`` and its weights ``w``.
 
+    Raises:
+        ValueError: If the axes differ in size, there is not one for each feature, or the circuit
+            would have over a million gates.
+
     >>> circuit, inputs, weights = reuploading_circuit(num_features=2, num_layers=3)
     >>> len(circuit), len(inputs), len(weights)
     (15, 2, 9)
     """
     num_features = _checks.integer(num_features, "num_features")
     num_layers = _checks.integer(num_layers, "num_layers")
-    _check_size(num_layers * (num_features + 3 * (variational_axes is None)))
-    defaults = paper_axes(num_features)
-    encoding = _axes(encoding_axes, defaults[0], "encoding_axes")
-    variational = _axes(variational_axes, defaults[1], "variational_axes")
+    _check_size(num_layers * num_features)  # before a default axis is made for each feature
+    default_encoding, default_variational = paper_axes(num_features)
+    encoding = _axes(encoding_axes, default_encoding, "encoding_axes")
+    variational = _axes(variational_axes, default_variational, "variational_axes")
     if len(encoding) != num_features:
         raise ValueError(f"encoding_axes must have {num_features} axes, got {len(encoding)}.")
     if len(dims := {axis.dim for axis in encoding + variational}) > 1:

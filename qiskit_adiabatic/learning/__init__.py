@@ -5,11 +5,13 @@ from .estimators.classifier import AdiabaticClassifier
 from .estimators.model import Verification
 from .estimators.regressor import AdiabaticRegressor
 from .networks.adjoint import AdjointQNN
+from .networks.sampler import AdjointSamplerQNN
 
 __all__ = [
     "AdiabaticClassifier",
     "AdiabaticRegressor",
     "AdjointQNN",
+    "AdjointSamplerQNN",
     "Verification",
     "make_circle",
     "make_interval",

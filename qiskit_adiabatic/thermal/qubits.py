@@ -122,7 +122,7 @@ class QubitState(ThermalState):
                 state by a measurement into the register ``basis_state``, and rotates it.
 
         Returns:
-            The circuit, to be run from all zeros.
+            The circuit, to be run from all zeros. A pure state needs no ancilla or measurement.
 
         >>> from qiskit_adiabatic.thermal import fit_qvi
         >>> fit_qvi("X", temperature=1).circuit().num_qubits
@@ -139,22 +139,23 @@ class QubitState(ThermalState):
         num_samples: int | None = None,
         seed: int | None = None,
         pass_manager: PassManager | None = None,
-    ) -> float:
+    ) -> mixtures.MeasuredValue:
         """Return Tr ρO as any V2 estimator or sampler measures it.
 
         Args:
             observable: A Hermitian operator.
             primitive: It runs with its own precision or shots.
             ancillas: Whether to run the purification once, and not a circuit per basis state.
-            num_samples: Draw this many basis states, in place of weighting all.
+            num_samples: Draw this many basis states, by their weights, in place of running all.
             seed: The seed for that draw.
             pass_manager: Replaces the default transpilation for the primitive's backend.
 
         Returns:
-            The estimate.
+            The estimate: a ``float`` whose ``.error`` is its standard error.
 
         Raises:
-            ValueError: If the observable acts on another number of qubits.
+            ValueError: If the observable acts on another number of qubits, or ``num_samples`` is
+                given with ``ancillas``.
 
         >>> from qiskit.primitives import StatevectorEstimator
         >>> from qiskit_adiabatic.thermal import fit_qvi
@@ -167,12 +168,8 @@ class QubitState(ThermalState):
             raise ValueError(
                 f"observable must act on {rotation.num_qubits} qubits, got {operator.num_qubits}."
             )
-        if num_samples is not None:
-            count = _checks.integer(num_samples, "num_samples")
-            draws = np.random.default_rng(seed).multinomial(count, weights / weights.sum())
-            weights = draws / count
         return mixtures.estimate(
-            weights, rotation, operator.paulis, primitive, pass_manager, ancillas
+            weights, rotation, operator.paulis, primitive, pass_manager, ancillas, num_samples, seed
         )
 
     def _eigenbasis(self) -> tuple[np.ndarray, QuantumCircuit]:

@@ -2,10 +2,11 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from qiskit import transpile
+from qiskit import QuantumCircuit, transpile
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_statevector
 
 from qiskit_adiabatic.circuit import state_preparation
+from qiskit_adiabatic.circuit.preparation import with_exact_preparations
 from tests.circuit.awkward_states import tiny_tailed_state
 
 
@@ -52,3 +53,15 @@ def test_amplitudes_are_padded_and_normalised():
 def test_bad_amplitudes_are_refused(amplitudes):
     with pytest.raises(ValueError, match="amplitudes must|above the limit"):
         state_preparation(amplitudes)
+
+
+def test_qiskit_preparations_are_mended_at_any_depth():
+    state = np.exp(-(((np.arange(64) - 31.5) / 2) ** 2))
+    inner = QuantumCircuit(6)
+    inner.initialize(state, normalize=True)
+    circuit = QuantumCircuit(6)
+    circuit.append(inner.to_instruction(), circuit.qubits)
+    unrolled = transpile(
+        with_exact_preparations(circuit), basis_gates=["u", "cx"], optimization_level=0
+    )
+    np.testing.assert_allclose(Statevector(unrolled), state / np.linalg.norm(state), atol=1e-12)

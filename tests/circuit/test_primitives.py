@@ -21,6 +21,7 @@ def fit(**settings):
     return AdiabaticClassifier(num_layers=2, random_state=0, **settings).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:Qiskit backend .* has no QubitProperties")
 @pytest.mark.parametrize("dim", [None, 3])
 @pytest.mark.parametrize("pass_manager", [None, PERMUTING])
 @pytest.mark.parametrize(

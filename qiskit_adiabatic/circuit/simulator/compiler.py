@@ -1,4 +1,4 @@
-"""Turn a circuit into the tables that the adjoint kernel runs.
+"""Turn a circuit's steps into the operations that the adjoint kernel runs.
 
 CX, CZ and SWAP never touch the state. They only change a frame, which says what Pauli string each
 qubit's X and Z stand for; later gates and the observables are rewritten in it. Runs of one-qubit
@@ -6,85 +6,181 @@ gates become one operation; so do runs of diagonal gates, and of strings that fl
 """
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
-from itertools import chain
-from operator import or_
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
-from qiskit.quantum_info import Operator
+from qiskit.circuit import Parameter
 from qiskit.synthesis import OneQubitEulerDecomposer
 
-from ..._kernels.adjoint import COMMUTING, DENSE, LANE_BITS, PAIR, Program
+from ..._kernels.adjoint import ABOUT_P, ABOUT_Q, ABOUT_R
+from ..._kernels.adjoint_runner import AdjointRunner
+from ..._kernels.adjoint_tables import (
+    CommutingOperation,
+    DenseOperation,
+    Operation,
+    PairOperation,
+    Readout,
+    Turn,
+    lay_out,
+)
 from ...algebra import Hermitian
 from ...algebra.paulis import walsh_hadamard
 from ..axis import BasisStep, factorise
 from .angles import Columns
-from .decompose import Fixed, Rotation, read
+from .decompose import read_unitary
+from .steps import Fixed, Outcomes, Rotation, Step
 
-_MAX_BATCHED_QUBITS = 9  # above this, lanes of amplitudes are about as fast, for any batch
-_MANY_TERMS, _TABLED = 64, 2**24  # terms that repay a table of coefficients; entries in all tables
+_MIN_TABLED_TERMS = 64  # that differ only in their signs, and so repay a table of coefficients
+_MAX_TABLED_ENTRIES = 2**24  # in all tables
+_EULER = OneQubitEulerDecomposer("ZYZ")
+_ONE = np.ones((1, 1))
 
 
-class _Pauli(NamedTuple):
+class CompiledCircuit:
+    """Rotations and fixed matrices on qubits 0 to n − 1, compiled for the adjoint kernel.
+
+    Args:
+        steps: The steps.
+        qubits: The circuit's own number for each of those qubits.
+        outputs: Observables on all of the circuit's qubits, or outcomes.
+        parameters: The inputs, and then the weights.
+
+    Attributes:
+        seconds: A rough guess of the time for one sample, forwards.
+    """
+
+    def __init__(
+        self,
+        steps: list[Step],
+        qubits: list[int],
+        outputs: list[Hermitian] | Outcomes,
+        parameters: Sequence[Parameter],
+    ) -> None:
+        angles = [step.angle for step in steps if isinstance(step, Rotation)]
+        self._columns = Columns(parameters, angles)
+        compiler = _Compiler(len(qubits), self._columns)
+        compiler.add(steps)
+        operations = compiler.finish()
+        if isinstance(outputs, Outcomes):
+            outcomes = outputs.of_basis_states(qubits, [string.z for string in compiler.z])
+            self._readout = Readout(outputs.num_outputs, outcomes=outcomes)
+        else:
+            self._readout = _pauli_readout(outputs, qubits, compiler.x, compiler.z)
+        self._runner = AdjointRunner(*lay_out(operations, self._readout, len(qubits)))
+        self._no_cotangents = np.zeros((1, self._readout.num_outputs))
+        self.seconds = self._runner.seconds
+
+    def outputs(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the outputs, of shape (samples, outputs)."""
+        varying = self._columns.varying(inputs, weights)
+        return self._runner.run(varying, weights, self._no_cotangents, False)
+
+    def gradients(
+        self, inputs: np.ndarray, weights: np.ndarray, cotangents: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the outputs, and each sample's gradient of their sum with these weights."""
+        out = self._runner.run(self._columns.varying(inputs, weights), weights, cotangents, True)
+        return out[:, -cotangents.shape[1] :], self._columns.chain(out, inputs, weights)
+
+    def gradient_of(
+        self, output: int, inputs: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return one output for each sample, and its gradient."""
+        if self._readout.outcomes is not None:
+            chosen = np.eye(1, self._readout.num_outputs, output)
+            values, slopes = self.gradients(inputs, weights, chosen)
+            return values[:, output], slopes
+        varying = self._columns.varying(inputs, weights)
+        out = self._single_runners[output].run(varying, weights, _ONE, True)
+        return out[:, -1], self._columns.chain(out, inputs, weights)
+
+    @cached_property
+    def _single_runners(self) -> list[AdjointRunner]:
+        """A runner for each observable, which spends no time on the others' terms."""
+        return [self._runner.only(output) for output in range(self._readout.num_outputs)]
+
+
+class _String(NamedTuple):
     """``i^phase Z^z X^x``."""
 
     x: int = 0
     z: int = 0
     phase: int = 0
 
-    def times(self, other: "_Pauli") -> "_Pauli":
+    def times(self, other: "_String") -> "_String":
+        """Return the product, with the other string on the right."""
         phase = self.phase + other.phase + 2 * (self.x & other.z).bit_count()
-        return _Pauli(self.x ^ other.x, self.z ^ other.z, phase % 4)
+        return _String(self.x ^ other.x, self.z ^ other.z, phase % 4)
+
+    @property
+    def odd(self) -> int:
+        """1 if the string is imaginary, and otherwise 0."""
+        return self.phase % 2
+
+    @property
+    def sign(self) -> int:
+        """The factor on the kernel's form of the string: Z^z X^x, times −i if odd."""
+        return 1 if self.phase in (0, 3) else -1
 
 
-_Turn = tuple[_Pauli, int, float]  # axis, column, scale
+class _Spin(NamedTuple):
+    """A rotation about a string, by ``scale`` times a column."""
+
+    axis: _String
+    column: int
+    scale: float
 
 
 class _Compiler:
-    def __init__(self, num_qubits: int, shift: int, columns: Columns) -> None:
-        self.columns = columns
-        self.x = [_Pauli(x=1 << (shift + qubit)) for qubit in range(num_qubits)]
-        self.z = [_Pauli(z=1 << (shift + qubit)) for qubit in range(num_qubits)]
-        self.runs: dict[int, list[_Turn]] = {}  # one-qubit turns not yet written, by qubit
-        self.diagonal: list[_Turn] = []  # not yet written; they come before all those runs
-        self.masks: set[int] = set()  # their distinct Z strings
-        self.previous: tuple[int, list[_Turn]] = -1, []  # the last wide flip, and its place
-        self.operations: list[tuple[int, ...]] = []
-        self.rotations: list[tuple[int, int, float]] = []  # axis, column, scale
-        self.flipped = 0  # the bits that the operations so far may flip
-        self.members: list[tuple[int, int]] = []
-        self.matrices, self.entries = [np.empty(0, complex)], 0
+    """Holds the frame, and the rotations that wait to be joined by others."""
 
-    def pauli(self, label: str, qubits: Iterable[int]) -> _Pauli:
-        result = _Pauli(phase=3 * label.count("Y") % 4)  # Y = -iZX
-        for letter, qubit in zip(label, qubits, strict=True):
-            if letter != "X":
-                result = result.times(self.z[qubit])
-            if letter != "Z":
-                result = result.times(self.x[qubit])
-        return result
+    def __init__(self, num_qubits: int, columns: Columns) -> None:
+        self.x = [_String(x=1 << qubit) for qubit in range(num_qubits)]
+        self.z = [_String(z=1 << qubit) for qubit in range(num_qubits)]
+        self._columns = columns
+        self._operations: list[Operation] = []
+        # What waits will be written in this order: the strings, the diagonal, each qubit's run.
+        self._strings: list[_Spin] = []  # on several qubits; all flip the same ones, and commute
+        self._diagonal: list[_Spin] = []
+        self._diagonal_masks: set[int] = set()
+        self._runs: dict[int, list[_Spin]] = {}
 
-    def add(self, steps: Iterable[Rotation | Fixed]) -> None:
+    def add(self, steps: Iterable[Step]) -> None:
+        """Take in rotations and fixed matrices."""
         for step in steps:
             if isinstance(step, Rotation):
-                parts = self.columns.split(step.angle)
-                for factor in factorise(step.axis):
-                    qubits = [step.qubits[qubit] for qubit in factor.qubits]
-                    if isinstance(factor, BasisStep):
-                        self.add_matrix(factor.matrix, qubits)
-                    elif qubits:
-                        self.add_turns(factor.label, qubits, parts, factor.weight)
-            elif len(step.qubits) == 1 or not step.operation._standard_gate:
-                self.add_matrix(Operator(step.operation).data, step.qubits)
-            elif step.operation.name in ("cx", "cz", "swap"):
-                self.change_frame(step.operation.name, *step.qubits)
-            else:
-                self.add(read(step.operation.definition, step.qubits))
+                self._add_rotation(step)
+            elif isinstance(step, Fixed):
+                self._add_fixed(step)
 
-    def change_frame(self, name: str, a: int, b: int) -> None:
-        self.end_runs([a, b])
+    def finish(self) -> list[Operation]:
+        """Write what still waits, and return all the operations."""
+        self._end_runs(range(len(self.x)))
+        self._write_diagonal()
+        self._write_strings()
+        return self._operations
+
+    def _add_rotation(self, step: Rotation) -> None:
+        parts = self._columns.split(step.angle)
+        for factor in factorise(step.axis):
+            qubits = [step.qubits[qubit] for qubit in factor.qubits]
+            if isinstance(factor, BasisStep):
+                self._add_matrix(factor.matrix, qubits)
+            elif qubits:
+                self._add_spins(factor.label, qubits, parts, factor.weight)
+
+    def _add_fixed(self, step: Fixed) -> None:
+        gate = step.standard_gate
+        if gate is None or len(step.qubits) == 1:
+            self._add_matrix(step.matrix, step.qubits)
+        elif gate.name in ("cx", "cz", "swap"):
+            self._change_frame(gate.name, *step.qubits)
+        else:
+            self.add(read_unitary(gate.definition, step.qubits))
+
+    def _change_frame(self, name: str, a: int, b: int) -> None:
+        self._end_runs([a, b])
         x, z = self.x, self.z
         if name == "cx":
             x[a], z[b] = x[a].times(x[b]), z[a].times(z[b])
@@ -93,157 +189,135 @@ class _Compiler:
         else:
             x[a], x[b], z[a], z[b] = x[b], x[a], z[b], z[a]
 
-    def add_turns(self, label: str, qubits: Sequence[int], parts: list, weight: float) -> None:
-        axis = self.pauli(label, qubits)
-        turns = [(axis, column, weight * scale) for column, scale in parts]
-        if len(qubits) == 1:
-            self.runs.setdefault(qubits[0], []).extend(turns)
-        elif turns:
-            self.end_runs(qubits)
-            self.write_run(turns, axis.x & -axis.x)
-            if axis.x:
-                self.fuse(turns)
+    def _in_frame(self, label: str, qubits: Iterable[int]) -> _String:
+        """Return the string that these letters on these qubits stand for."""
+        result = _String(phase=3 * label.count("Y") % 4)  # Y = -iZX
+        for letter, qubit in zip(label, qubits, strict=True):
+            if letter != "X":
+                result = result.times(self.z[qubit])
+            if letter != "Z":
+                result = result.times(self.x[qubit])
+        return result
 
-    def fuse(self, turns: list[_Turn]) -> None:
-        """Join the last operation, these turns, to the one before if they flip the same way."""
-        (count, earlier), axis = self.previous, turns[0][0]
-        key = axis.x, axis.phase % 2
-        if count == len(self.operations) - 1 and key == (earlier[0][0].x, earlier[0][0].phase % 2):
-            del self.rotations[self.operations.pop()[1] :]
-            kind, first, *_, signs, _ = self.operations.pop()
-            if kind == PAIR:
-                del self.rotations[first:]
-                self.write_commuting(earlier + turns)
-            else:
-                self.write_commuting(turns)
-                _, _, *middle, new, reach = self.operations.pop()
-                self.operations.append((kind, first, *middle, signs | new, reach))
-        self.previous = len(self.operations), turns
-
-    def add_matrix(self, matrix: np.ndarray, qubits: Sequence[int]) -> None:
+    def _add_spins(self, label: str, qubits: Sequence[int], parts: list, weight: float) -> None:
+        axis = self._in_frame(label, qubits)
+        spins = [_Spin(axis, column, weight * scale) for column, scale in parts]
         if len(qubits) == 1:
-            theta, phi, lam = OneQubitEulerDecomposer("ZYZ").angles(matrix.astype(complex))
-            for label, angle in zip("ZYZ", (lam, theta, phi), strict=True):
-                self.add_turns(label, qubits, self.columns.split(angle), 1)
+            self._runs.setdefault(qubits[0], []).extend(spins)
             return
-        self.end_runs(qubits)
-        self.write_diagonal()
-        flips = reduce(lambda ps, q: ps + [p.times(self.x[q]) for p in ps], qubits, [_Pauli()])
-        signs = np.array([1 - flip.phase for flip in flips])  # The frame is real: phase is 0 or 2.
-        first, start = len(self.members), self.entries
-        self.entries += matrix.size
-        self.members += [(p.x, p.z) for p in flips + [self.z[qubit] for qubit in qubits]]
-        self.matrices.append((signs[:, None] * matrix * signs - np.eye(len(flips))).ravel())
-        self.flipped = reduce(or_, (flip.x for flip in flips), self.flipped)
-        self.operations.append((DENSE, first, len(self.members), start, len(flips), 0, 0))
+        self._end_runs(qubits)
+        if not axis.x:
+            self._add_diagonal(spins)
+            return
+        self._clear_the_way(axis.x)
+        waiting = self._strings[0].axis if self._strings else axis
+        if (waiting.x, waiting.odd) != (axis.x, axis.odd):
+            self._write_strings()
+        self._strings += spins
 
-    def end_runs(self, qubits: Iterable[int]) -> None:
+    def _add_matrix(self, matrix: np.ndarray, qubits: Sequence[int]) -> None:
+        if len(qubits) == 1:
+            theta, phi, lam = _EULER.angles(matrix.astype(complex))
+            for label, angle in ("Z", lam), ("Y", theta), ("Z", phi):
+                self._add_spins(label, qubits, self._columns.split(angle), 1)
+            return
+        self._end_runs(qubits)
+        self._write_diagonal()
+        strings = [_String()]
         for qubit in qubits:
-            self.write_run(self.runs.pop(qubit, []), self.z[qubit].z)
+            strings += [string.times(self.x[qubit]) for string in strings]
+        signs = np.array([string.sign for string in strings])  # The frame is real.
+        masks = [(string.x, string.z) for string in strings]
+        qubit_signs = [self.z[qubit].z for qubit in qubits]
+        self._write(DenseOperation(masks, qubit_signs, signs[:, None] * matrix * signs))
 
-    def write_run(self, turns: list[_Turn], q: int) -> None:
-        """Write turns whose axes are Z^q or anticommute with it and share one X string."""
-        flip = next((axis for axis, _, _ in turns if axis.x), None)
-        if flip is None:
-            self.diagonal += turns
-            self.masks.update(axis.z for axis, _, _ in turns)
-            return
-        if any((flip.x & mask).bit_count() % 2 for mask in self.masks):
-            self.write_diagonal()
-        p = flip.z ^ q if flip.phase % 2 else flip.z
-        self.write(PAIR, turns, [a.phase % 2 if a.x else 2 for a, _, _ in turns], flip.x, p, q)
+    def _add_diagonal(self, spins: list[_Spin]) -> None:
+        self._diagonal += spins
+        self._diagonal_masks.update(spin.axis.z for spin in spins)
 
-    def write_diagonal(self) -> None:
-        if self.diagonal:
-            self.write_commuting(self.diagonal)
-        self.diagonal, self.masks = [], set()
+    def _clear_the_way(self, flips: int) -> None:
+        """Write the waiting diagonal, unless it commutes with a string that flips these qubits."""
+        if any((flips & mask).bit_count() % 2 for mask in self._diagonal_masks):
+            self._write_diagonal()
 
-    def write_commuting(self, turns: list[_Turn]) -> None:
-        axis, masks = turns[0][0], [axis.z for axis, _, _ in turns]
-        self.write(COMMUTING, turns, masks, axis.x, axis.phase % 2, reduce(or_, masks))
+    def _end_runs(self, qubits: Iterable[int]) -> None:
+        for qubit in qubits:
+            spins = self._runs.pop(qubit, [])
+            if any(spin.axis.x for spin in spins):
+                self._clear_the_way(self.x[qubit].x)
+                self._write(_pair_operation(spins, self.z[qubit].z))
+            else:
+                self._add_diagonal(spins)
 
-    def write(self, kind: int, turns: list[_Turn], codes: list[int], *masks: int) -> None:
-        self.flipped |= masks[0]
-        first, reach = len(self.rotations), 1 << (self.flipped >> LANE_BITS).bit_length()
-        self.operations.append((kind, first, first + len(turns), *masks, reach))
-        for code, (axis, column, scale) in zip(codes, turns, strict=True):
-            self.rotations.append((code, column, scale if axis.phase in (0, 3) else -scale))
+    def _write(self, operation: Operation) -> None:
+        self._write_strings()
+        self._operations.append(operation)
 
-    def measured(
-        self, observables: Sequence[Hermitian], used: Sequence[int]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the terms in the final frame, as rows (x, z, output), and their weights."""
-        sums = [observable.paulis for observable in observables]
-        x, z = np.vstack([s.paulis.x for s in sums]), np.vstack([s.paulis.z for s in sums])
-        outputs = np.repeat(np.arange(len(sums)), [len(s) for s in sums])
-        flips, signs = np.zeros((2, len(x)), np.int64)
-        phases = 3 * (x & z).sum(axis=1)  # What follows is ``pauli``, for all terms at once.
-        for bits, frame in (z, self.z), (x, self.x):
-            for present, factor in zip(bits.T[used], frame, strict=True):
-                phases += present * (factor.phase + 2 * np.bitwise_count(flips & factor.z))
-                flips ^= present * factor.x
-                signs ^= present * factor.z
-        weights = np.concatenate([s.coeffs.real for s in sums]) * np.where(phases % 4 < 2, 1, -1)
-        # An idle qubit stays in |0>, where Z is 1, and X and Y average to 0.
-        kept = x.sum(axis=1) == x[:, used].sum(axis=1)
-        return np.column_stack([flips, signs, outputs])[kept], weights[kept]
+    def _write_strings(self) -> None:
+        spins, self._strings = self._strings, []
+        if len({spin.axis for spin in spins}) == 1:
+            flips = spins[0].axis.x
+            self._operations.append(_pair_operation(spins, q=flips & -flips))
+        elif spins:
+            self._operations.append(_commuting_operation(spins))
+
+    def _write_diagonal(self) -> None:
+        if self._diagonal:
+            self._write(_commuting_operation(self._diagonal))
+        self._diagonal, self._diagonal_masks = [], set()
 
 
-def _tabulated(
-    terms: np.ndarray, weights: np.ndarray, size: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pair_operation(spins: list[_Spin], q: int) -> PairOperation:
+    """Join spins whose axes are Z^q, or anticommute with it and flip the same qubits."""
+    flip = next(spin.axis for spin in spins if spin.axis.x)
+    turns = []
+    for axis, column, scale in spins:
+        flipping = ABOUT_R if axis.odd else ABOUT_P
+        turns.append(Turn(flipping if axis.x else ABOUT_Q, column, axis.sign * scale))
+    return PairOperation(flip.x, flip.z ^ q if flip.odd else flip.z, q, turns)
+
+
+def _commuting_operation(spins: list[_Spin]) -> CommutingOperation:
+    turns = [Turn(axis.z, column, axis.sign * scale) for axis, column, scale in spins]
+    return CommutingOperation(spins[0].axis.x, spins[0].axis.odd, turns)
+
+
+def _pauli_readout(
+    observables: list[Hermitian], qubits: list[int], frame_x: list[_String], frame_z: list[_String]
+) -> Readout:
+    """Return the observables' terms in the final frame. This is ``_in_frame``, for all at once."""
+    sums = [observable.paulis for observable in observables]
+    x = np.vstack([terms.paulis.x for terms in sums])
+    z = np.vstack([terms.paulis.z for terms in sums])
+    outputs = np.repeat(np.arange(len(sums)), [len(terms) for terms in sums])
+    flips, signs = np.zeros((2, len(x)), np.int64)
+    phases = 3 * (x & z).sum(axis=1)
+    for letters, frame in (z, frame_z), (x, frame_x):
+        for present, factor in zip(letters.T[qubits], frame, strict=True):
+            phases += present * (factor.phase + 2 * np.bitwise_count(flips & factor.z))
+            flips ^= present * factor.x
+            signs ^= present * factor.z
+    weights = np.concatenate([terms.coeffs.real for terms in sums])
+    weights *= np.where(phases % 4 < 2, 1, -1)
+    # An idle qubit stays in |0>, where Z is 1, and X and Y average to 0.
+    kept = x.sum(axis=1) == x[:, qubits].sum(axis=1)
+    terms = np.column_stack([flips, signs, outputs, np.full(len(x), -1)])
+    return _with_tables(Readout(len(sums), terms[kept], weights[kept]), 2 ** len(qubits))
+
+
+def _with_tables(readout: Readout, size: int) -> Readout:
     """Sum each large set of terms that differ only in their signs into one, with a table."""
-    x, z, outputs = terms.T
+    if len(readout.terms) < _MIN_TABLED_TERMS:
+        return readout
+    x, z, outputs, _ = readout.terms.T
     keys = 2 * (outputs * size + x) + np.bitwise_count(x & z) % 2
-    _, firsts, groups, counts = np.unique(keys, True, True, True)
-    chosen = np.argsort(-counts)[: min((counts >= _MANY_TERMS).sum(), max(_TABLED // size, 1))]
-    tables, numbers = np.zeros((len(chosen), size)), np.full(len(counts), -1)
-    numbers[chosen] = range(len(chosen))
-    summed = numbers[groups] >= 0
-    np.add.at(tables, (numbers[groups[summed]], z[summed]), weights[summed])
-    for table in tables:
-        table[:] = walsh_hadamard(table)
-    summed[firsts] = False
-    return np.column_stack([terms, numbers[groups]])[~summed], weights[~summed], tables
-
-
-def _by_first_link(circuit: QuantumCircuit, used: Sequence[int]) -> list[int]:
-    """Order qubits as their gates will be written, so that the state's reach grows slowly."""
-    links = [
-        item.qubits for item in circuit.data if len(item.qubits) > 1 and item.name != "barrier"
-    ]
-    ranks = {qubit: rank for rank, qubit in enumerate(dict.fromkeys(chain.from_iterable(links)))}
-    return sorted(used, key=lambda index: ranks.get(circuit.qubits[index], len(ranks)))
-
-
-def compile_program(
-    circuit: QuantumCircuit,
-    used: Sequence[int],
-    observables: Sequence[Hermitian],
-    columns: Columns,
-) -> Program:
-    """Return the program for the qubits in use; ``columns`` learns of any non-linear angles."""
-    num_qubits, used = len(used), _by_first_link(circuit, used)
-    shift = LANE_BITS if num_qubits <= _MAX_BATCHED_QUBITS else 0
-    # Flips within the lanes cost more, and in a chain the last qubits are flipped least.
-    used = np.roll(used, LANE_BITS - shift).tolist()
-    place = {qubit: index for index, qubit in enumerate(used)}
-    compiler = _Compiler(num_qubits, shift, columns)
-    compiler.add(read(circuit, [place.get(qubit, -1) for qubit in range(circuit.num_qubits)]))
-    compiler.end_runs(range(num_qubits))
-    compiler.write_diagonal()
-    observed = _tabulated(*compiler.measured(observables, used), 2 ** (num_qubits + shift))
-    offset = len(columns.nonlinear)  # Those were numbered -1, -2, ... and come first.
-    angles = {angle: n for n, angle in enumerate(sorted({r[1:] for r in compiler.rotations}))}
-    rotations = [(r[0], r[1] + offset, angles[r[1:]]) for r in compiler.rotations]
-    return Program(
-        np.array(compiler.operations, np.int64).reshape(-1, 7),
-        np.array(rotations, np.int64).reshape(-1, 3),
-        np.array([column + offset for column, _ in angles], np.int64),
-        np.array([scale for _, scale in angles], float),
-        np.array(compiler.members, np.int64).reshape(-1, 2),
-        np.concatenate(compiler.matrices),
-        *observed,
-        size=2 ** (num_qubits + shift - LANE_BITS),
-        samples=2**shift,
-    )
+    _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    num_tables = min(np.sum(counts >= _MIN_TABLED_TERMS), max(_MAX_TABLED_ENTRIES // size, 1))
+    terms, kept = readout.terms.copy(), np.ones(len(x), bool)
+    tables: list[np.ndarray] = []
+    for group in np.argsort(-counts)[:num_tables]:
+        members = np.flatnonzero(groups == group)
+        terms[members[0], -1] = len(tables)
+        kept[members[1:]] = False
+        tables.append(walsh_hadamard(np.bincount(z[members], readout.weights[members], size)))
+    return Readout(readout.num_outputs, terms[kept], readout.weights[kept], tables)

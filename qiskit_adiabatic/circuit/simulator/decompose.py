@@ -1,132 +1,280 @@
-"""Read any unitary circuit as rotations and fixed gates, up to its global phase."""
+"""Read any unitary circuit as rotations and fixed matrices.
 
-from collections.abc import Iterator, Sequence
+Operations are told apart by their type, never by their name, which is the user's to choose.
+"""
+
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from qiskit.circuit import (
     AnnotatedOperation,
     Barrier,
+    CircuitInstruction,
     ControlModifier,
+    Delay,
+    Gate,
     InverseModifier,
+    Measure,
     ParameterExpression,
+    PowerModifier,
     QuantumCircuit,
-    Qubit,
+    Reset,
 )
-from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate, UGate
-from qiskit.quantum_info import Operator, SparseObservable, SparsePauliOp
+from qiskit.circuit.library import (
+    HamiltonianGate,
+    Initialize,
+    PauliEvolutionGate,
+    PermutationGate,
+    StatePreparation,
+    UnitaryGate,
+    get_standard_gate_name_mapping,
+)
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Clifford, Operator, SparseObservable, SparsePauliOp
+from qiskit.synthesis import synth_permutation_basic
 
+from ... import _checks
 from ...algebra import Hermitian, as_hermitian, unitary_to_rotation
-from ..gate import Angle, HamiltonianRotationGate
+from ...algebra.operators import check_dense
+from ..gate import MAX_GATES, HamiltonianRotationGate
+from ..internals import is_amplitude_encoding
+from ..preparation import exact_definition
+from .steps import Amplitudes, Fixed, Phase, Qubits, Rotation, Step, Unbound
 
 _MAX_FIXED_QUBITS = 4  # wider gates are read through their definition, unless given as a matrix
-_AXES = {f"r{label.lower()}": label for label in ("X", "Y", "Z", "XX", "YY", "ZZ")}
-_AXES |= {"p": "Z", "u1": "Z", "rzx": "XZ"}
-_AXES |= {f"cr{label.lower()}": SparseObservable(label + "1") for label in "XYZ"}
-_AXES |= {"cp": -2 * SparseObservable("11")}
-_STANDARD_AXES = {name: as_hermitian(axis) for name, axis in _AXES.items()}
+_AXES = {
+    name: as_hermitian(axis)
+    for name, axis in {
+        **{f"r{label.lower()}": label for label in ("X", "Y", "Z", "XX", "YY", "ZZ")},
+        **{f"cr{label.lower()}": SparseObservable(label + "1") for label in "XYZ"},
+        "rzx": "XZ",
+        "p": "Z",
+        "u1": "Z",
+        "cp": -2 * SparseObservable("11"),
+    }.items()
+}
 
 
-class Rotation(NamedTuple):
-    """``exp(-i angle axis / 2)`` on some qubits."""
+class Decomposition(NamedTuple):
+    """A circuit's steps, and the qubit that is finally measured into each classical bit."""
 
-    axis: Hermitian
-    angle: Angle
-    qubits: tuple[int, ...]
-
-
-class Fixed(NamedTuple):
-    """An operation without free parameters, whose matrix ``Operator`` can give."""
-
-    operation: Any
-    qubits: tuple[int, ...]
+    steps: list[Step]
+    measured: dict[int, int]
 
 
-def from_zero(circuit: QuantumCircuit) -> tuple[QuantumCircuit, list[int]]:
-    """Return the circuit as it acts on ``|0>``, and the qubits that it uses (at least one).
-
-    A reset of a fresh qubit does nothing there, so a leading ``initialize`` is unitary.
-    """
-    used: set[Qubit] = set()
-    leading = {}
-    for index, item in enumerate(circuit.data):
-        if item.name in ("reset", "initialize") and used.isdisjoint(item.qubits):
-            leading[index] = item
-        if item.name not in ("barrier", "delay", "reset"):
-            used.update(item.qubits)
-    if leading:
-        circuit = circuit.copy()
-    for index, item in leading.items():
-        step = item.operation.definition.data[-1].operation if item.name != "reset" else Barrier(1)
-        circuit.data[index] = item.replace(operation=step)
-    return circuit, [index for index, qubit in enumerate(circuit.qubits) if qubit in used] or [0]
+def read_from_zero(circuit: QuantumCircuit) -> Decomposition:
+    """Read a circuit that starts from ``|0>``, where fresh qubits may be reset or initialised."""
+    reader = _Reader(from_zero=True)
+    reader.read_circuit(circuit, range(circuit.num_qubits), range(circuit.num_clbits))
+    return Decomposition(reader.steps, reader.measured)
 
 
-def read(circuit: QuantumCircuit, qubits: Sequence[int] = ()) -> Iterator[Rotation | Fixed]:
-    """Yield the circuit's steps, on ``qubits`` if given. Other gates give way to definitions."""
-    place = dict(zip(circuit.qubits, qubits or range(circuit.num_qubits), strict=True))
-    for item in circuit.data:
-        targets = tuple(place[qubit] for qubit in item.qubits)
-        if item.is_standard_gate() and item.name in _STANDARD_AXES:
-            yield Rotation(_STANDARD_AXES[item.name], item.params[0], targets)
-        elif targets and item.name not in ("barrier", "delay"):
-            yield from _read_operation(item.operation, targets)
+def read_unitary(circuit: QuantumCircuit, qubits: Sequence[int]) -> list[Step]:
+    """Return the steps of a circuit that acts on any state of these qubits, without its phase."""
+    reader = _Reader()
+    reader.read_circuit(circuit, qubits, range(circuit.num_clbits))
+    return reader.steps
 
 
-def _read_operation(operation: Any, qubits: tuple[int, ...]) -> Iterator[Rotation | Fixed]:
-    if isinstance(operation, AnnotatedOperation):
-        yield from _read_operation(_resolved(operation), qubits)
-        return
-    params = getattr(operation, "params", [])
-    bound = not any(isinstance(p, ParameterExpression) and p.parameters for p in params)
-    small = len(qubits) <= _MAX_FIXED_QUBITS or operation.name == "unitary"
-    if isinstance(operation, HamiltonianRotationGate):
-        yield Rotation(operation.axis, params[0], qubits)
-    elif isinstance(operation, PauliEvolutionGate):  # Its own definition is only Trotterised.
-        parts = operation.operator if isinstance(operation.operator, list) else [operation.operator]
-        axis = SparsePauliOp.sum([as_hermitian(part).paulis for part in parts])
-        yield Rotation(as_hermitian(axis), 2 * params[0], qubits)
-    elif isinstance(operation, HamiltonianGate):
-        yield Rotation(as_hermitian(params[0]), 2 * params[1], qubits)
-    elif operation.name == "clifford":
-        yield from read(operation.to_circuit(), qubits)
-    elif bound and small and hasattr(operation, "__array__"):
-        yield Fixed(operation, qubits)
-    elif isinstance(operation, UGate):
-        for axis, index in ("Z", 2), ("Y", 0), ("Z", 1):
-            yield Rotation(as_hermitian(axis), params[index], qubits)
-    elif getattr(operation, "definition", None) is not None:
-        yield from read(operation.definition, qubits)
-    elif bound and hasattr(operation, "__array__"):
-        yield Fixed(operation, qubits)
-    else:
-        raise ValueError(
-            f"circuit must be unitary, but '{operation.name}' has neither a matrix nor a "
-            "definition. Remove measurements, resets and control flow."
-        )
-
-
-def _resolved(annotated: AnnotatedOperation) -> Any:
-    operation = annotated.base_op
-    for modifier in annotated.modifiers:
-        if isinstance(modifier, InverseModifier):
-            operation = operation.inverse()
-        elif isinstance(modifier, ControlModifier):
-            count, state = modifier.num_ctrl_qubits, modifier.ctrl_state
-            operation = operation.control(count, ctrl_state=state, annotated=False)
-        else:
-            operation = operation.power(modifier.power)
-    return operation
-
-
-def rotations_of(circuit: QuantumCircuit) -> list[tuple[Hermitian, float, tuple[int, ...]]]:
+def rotations_of(circuit: QuantumCircuit) -> list[tuple[Hermitian, float, Qubits]]:
     """Return a bound circuit as (axis, angle, qubits), with the shortest turn for a fixed gate."""
     if circuit.parameters:
         names = ", ".join(parameter.name for parameter in circuit.parameters[:5])
         raise ValueError(f"circuit must be bound, but has free parameters: {names}.")
     rotations = []
-    for step in read(circuit):
+    for step in read_unitary(circuit, range(circuit.num_qubits)):
         if isinstance(step, Fixed):
-            vector, angle = unitary_to_rotation(Operator(step.operation))
-            step = Rotation(as_hermitian(vector), angle, step.qubits)
-        rotations.append((step.axis, float(step.angle), step.qubits))
+            vector, angle = unitary_to_rotation(step.matrix)
+            rotations.append((as_hermitian(vector), angle, step.qubits))
+        elif isinstance(step, Rotation):
+            rotations.append((step.axis, float(step.angle), step.qubits))
     return rotations
+
+
+class _Reader:
+    """Collects the steps of a circuit, and of the definitions within it."""
+
+    def __init__(self, *, from_zero: bool = False, keep_phases: bool = False) -> None:
+        self.steps: list[Step] = []
+        self.measured: dict[int, int] = {}
+        self._from_zero = from_zero
+        self._keep_phases = keep_phases
+        self._used: set[int] = set()
+        self._finished: set[int] = set()  # the qubits that have been measured
+
+    def read_circuit(
+        self, circuit: QuantumCircuit, qubits: Sequence[int], clbits: Sequence[int] = ()
+    ) -> None:
+        """Read a circuit whose qubits and classical bits stand for these."""
+        qubit_of = dict(zip(circuit.qubits, qubits, strict=True))
+        clbit_of = dict(zip(circuit.clbits, clbits, strict=True))
+        self._add_phase(circuit.global_phase)
+        for item in circuit.data:
+            targets = tuple([qubit_of[qubit] for qubit in item.qubits])
+            if item.is_standard_gate():
+                self._read_standard_gate(item, targets)
+            else:
+                self._read_operation(item.operation, targets, [clbit_of[b] for b in item.clbits])
+
+    def _add(self, step: Step) -> None:
+        if not self._finished.isdisjoint(step.qubits):
+            raise _not_unitary("a gate follows a measurement of its qubit")
+        self._used.update(step.qubits)
+        self.steps.append(step)
+
+    def _add_phase(self, angle: Any) -> None:
+        if self._keep_phases and angle != 0:
+            self._add(Phase(angle))
+
+    def _are_fresh(self, qubits: Qubits) -> bool:
+        return self._from_zero and self._used.isdisjoint(qubits)
+
+    def _read_standard_gate(self, item: CircuitInstruction, qubits: Qubits) -> None:
+        name, params = item.name, item.params
+        if name in _AXES:
+            self._add(Rotation(_AXES[name], params[0], qubits))
+            if name in ("p", "u1"):
+                self._add_phase(params[0] / 2)
+        elif name == "global_phase":
+            self._add_phase(params[0])
+        elif not params:
+            gate, matrix = _constant_gate(name)
+            self._add(Fixed(matrix, qubits, gate))
+        elif not item.is_parameterized():
+            self._add(Fixed(item.matrix, qubits, item.operation))
+        elif name == "u":
+            theta, phi, lam = params
+            for axis, angle in ("rz", lam), ("ry", theta), ("rz", phi):
+                self._add(Rotation(_AXES[axis], angle, qubits))
+            self._add_phase((phi + lam) / 2)
+        else:
+            self.read_circuit(item.operation.definition, qubits)
+
+    def _read_operation(self, operation: Any, qubits: Qubits, clbits: Sequence[int] = ()) -> None:
+        if isinstance(operation, HamiltonianRotationGate):
+            self._add(Rotation(operation.axis, operation.params[0], qubits))
+        elif isinstance(operation, PauliEvolutionGate):  # Its own definition is only Trotterised.
+            self._add(Rotation(_evolution_axis(operation), 2 * operation.params[0], qubits))
+        elif isinstance(operation, HamiltonianGate):
+            matrix, time = operation.params
+            self._add(Rotation(as_hermitian(matrix), 2 * time, qubits))
+        elif isinstance(operation, AnnotatedOperation):
+            self._read_annotated(operation, qubits)
+        elif isinstance(operation, Clifford):
+            self.read_circuit(operation.to_circuit(), qubits)
+        elif isinstance(operation, PermutationGate) and len(qubits) > _MAX_FIXED_QUBITS:
+            self.read_circuit(synth_permutation_basic(operation.pattern), qubits)
+        elif isinstance(operation, Measure) and self._from_zero:
+            self.measured[clbits[0]] = qubits[0]
+            self._finished.add(qubits[0])
+        elif isinstance(operation, Reset | Initialize) and not self._are_fresh(qubits):
+            raise _not_unitary(f"'{operation.name}' acts on a qubit that is in use")
+        elif isinstance(operation, Initialize | StatePreparation):
+            self.read_circuit(exact_definition(operation, self._are_fresh(qubits)), qubits)
+        elif is_amplitude_encoding(operation) and self._are_fresh(qubits) and _is_free(operation):
+            self._add(Amplitudes(list(operation.params), qubits))
+        elif not isinstance(operation, Barrier | Delay | Reset):
+            self._read_other(operation, qubits, clbits)
+
+    def _read_other(self, operation: Any, qubits: Qubits, clbits: Sequence[int]) -> None:
+        """Read an operation by its matrix if that is small, and otherwise by its definition."""
+        has_matrix = hasattr(operation, "__array__")
+        is_small = len(qubits) <= _MAX_FIXED_QUBITS or isinstance(operation, UnitaryGate)
+        if has_matrix and is_small and not _is_free(operation):
+            self._add_whole(operation, qubits)
+        elif (definition := _definition_of(operation)) is not None:
+            self.read_circuit(definition, qubits, clbits)
+        elif has_matrix or (isinstance(operation, Gate) and _is_free(operation)):
+            self._add_whole(operation, qubits)
+        else:
+            raise _not_unitary(f"'{operation.name}' has neither a matrix nor a definition")
+
+    def _add_whole(self, operation: Any, qubits: Qubits) -> None:
+        """Add an operation as one matrix, which Qiskit works out now or once it is bound."""
+        check_dense(2 ** len(qubits))
+        if _is_free(operation):
+            circuit = _alone(operation)
+            self._add(Unbound(partial(_bound_matrix, circuit), list(circuit.parameters), qubits))
+        elif qubits:
+            self._add(Fixed(Operator(operation).data, qubits))
+
+    def _read_annotated(self, annotated: AnnotatedOperation, qubits: Qubits) -> None:
+        """Apply the modifiers to the steps of the base operation, or else take its whole matrix."""
+        powers = [each.power for each in annotated.modifiers if isinstance(each, PowerModifier)]
+        if any(power % 1 for power in powers) or (
+            len(qubits) <= _MAX_FIXED_QUBITS and not _is_free(annotated)
+        ):
+            self._add_whole(annotated, qubits)
+            return
+        num_controls = len(qubits) - annotated.base_op.num_qubits
+        base = _Reader(keep_phases=True)
+        base.read_circuit(_alone(annotated.base_op), qubits[num_controls:])
+        steps: list[Any] = base.steps
+        for modifier in annotated.modifiers:
+            if isinstance(modifier, ControlModifier):  # Later controls stand in front.
+                controls = qubits[num_controls - modifier.num_ctrl_qubits : num_controls]
+                num_controls -= len(controls)
+                if controls:
+                    steps = [step.controlled(controls, modifier.ctrl_state) for step in steps]
+            else:
+                power = -1 if isinstance(modifier, InverseModifier) else int(modifier.power)
+                steps = _repeated(steps, power)
+        for step in steps:
+            if isinstance(step, Phase):
+                self._add_phase(step.angle)
+            else:
+                self._add(step)
+
+
+def _repeated(steps: list[Any], power: int) -> list[Step]:
+    remedy = "Use a smaller power."
+    _checks.within_limit(len(steps) * abs(power), MAX_GATES, "The number of gates", remedy)
+    if power < 0:
+        steps = [step.inverse() for step in reversed(steps)]
+    return steps * abs(power)
+
+
+@cache
+def _constant_gate(name: str) -> tuple[Gate, np.ndarray]:
+    gate = get_standard_gate_name_mapping()[name]
+    return gate, Operator(gate).data
+
+
+def _evolution_axis(gate: PauliEvolutionGate) -> Hermitian:
+    parts = gate.operator if isinstance(gate.operator, list) else [gate.operator]
+    return as_hermitian(SparsePauliOp.sum([as_hermitian(part).paulis for part in parts]))
+
+
+def _is_free(operation: Any) -> bool:
+    """Return whether an operation has a parameter that is not bound."""
+    params = getattr(operation, "params", [])
+    return any(isinstance(param, ParameterExpression) and param.parameters for param in params)
+
+
+def _definition_of(operation: Any) -> QuantumCircuit | None:
+    """Return the definition, or None if there is none, or none until the operation is bound."""
+    try:
+        return getattr(operation, "definition", None)
+    except (TypeError, QiskitError):
+        if not _is_free(operation):
+            raise
+        return None
+
+
+def _alone(operation: Any) -> QuantumCircuit:
+    circuit = QuantumCircuit(operation.num_qubits)
+    circuit.append(operation, circuit.qubits)
+    return circuit
+
+
+def _bound_matrix(circuit: QuantumCircuit, values: np.ndarray) -> np.ndarray:
+    return Operator(circuit.assign_parameters(values)).data
+
+
+def _not_unitary(cause: str) -> ValueError:
+    return ValueError(
+        f"circuit must be unitary, but {cause}. Remove control flow, and the measurements and "
+        "resets among the gates."
+    )

@@ -1,6 +1,7 @@
 import io
 import os
 import pickle
+import signal
 import subprocess
 import sys
 
@@ -25,7 +26,7 @@ from qiskit.quantum_info import (
 from qiskit_aer.primitives import EstimatorV2
 from qiskit_machine_learning.algorithms import NeuralNetworkClassifier
 from qiskit_machine_learning.neural_networks import EstimatorQNN
-from qiskit_machine_learning.optimizers import L_BFGS_B
+from qiskit_machine_learning.optimizers import SLSQP
 
 from qiskit_adiabatic import AdjointQNN, HamiltonianRotationGate, reuploading_circuit
 from qiskit_adiabatic._kernels.lanes import NATIVE
@@ -131,6 +132,7 @@ def test_every_standard_gate():
     assert_matches_statevector(circuit, 3)
 
 
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")  # from Qiskit's oracle
 def test_expressions_and_unusual_operations():
     a, b = Parameter("a"), Parameter("b")
     circuit = library.real_amplitudes(6, reps=1)
@@ -204,7 +206,7 @@ def test_training_in_the_stock_classifier_exactly_and_on_aer():
         AdjointQNN(circuit=circuit, **settings),
         EstimatorQNN(circuit=unrolled, estimator=EstimatorV2(), default_precision=0, **settings),
     ):
-        model = NeuralNetworkClassifier(qnn, optimizer=L_BFGS_B(), initial_point=np.full(3, 0.5))
+        model = NeuralNetworkClassifier(qnn, optimizer=SLSQP(), initial_point=np.full(3, 0.5))
         assert model.fit(x, y).score(x, y) == 1
 
 
@@ -215,8 +217,8 @@ def test_bad_input_names_its_cause():
         AdjointQNN(circuit=circuit, input_params=inputs)
     with pytest.raises(ValueError, match="observables must act on 1"):
         AdjointQNN(circuit=circuit, observables="ZZ", **settings)
-    with pytest.raises(ValueError, match="measure"):
-        AdjointQNN(circuit=circuit.measure_all(inplace=False), **settings)
+    with pytest.raises(ValueError, match="follows a measurement"):
+        AdjointQNN(circuit=circuit.measure_all(inplace=False).compose(circuit), **settings)
     with pytest.raises(ValueError, match="input_data must be finite"):
         AdjointQNN(circuit=circuit, **settings).forward([np.nan], [0, 0, 0])
     with pytest.raises(ValueError, match="limit"):
@@ -264,3 +266,37 @@ def test_observables_with_many_terms_that_flip_the_same_qubits(width):
     slopes = [(exact(w + step) - exact(w - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(qnn.forward(None, w)[0], exact(w), rtol=0, atol=1e-12)
     np.testing.assert_allclose(qnn.backward(None, w)[1][0].T, slopes, rtol=0, atol=1e-8)
+
+
+def test_changing_the_observables_changes_no_network():
+    circuit = QuantumCircuit(1)
+    first = AdjointQNN(circuit=circuit, observables="Z")
+    first.observables[0].coeffs *= 2
+    for qnn in first, AdjointQNN(circuit=circuit, observables="Z"):
+        assert qnn.forward(None, None).item() == 1
+
+
+def test_no_samples_give_no_rows():
+    circuit, inputs, weights = reuploading_circuit(1, 1)
+    qnn = AdjointQNN(circuit=circuit, input_params=inputs, weight_params=weights)
+    outputs, _, gradients = qnn.forward_backward(np.empty((0, 1)), np.ones(3))
+    assert outputs.shape == qnn.forward(np.empty((0, 1)), np.ones(3)).shape == (0, 1)
+    assert gradients.shape == (0, 1, 3)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer of processor time")
+def test_signals_are_heard_throughout_a_long_call():
+    """The timer counts processor time, so a busy machine makes no difference."""
+    circuit = library.efficient_su2(14, reps=10)
+    qnn = AdjointQNN(
+        circuit=circuit, input_params=circuit.parameters[:1], weight_params=circuit.parameters[1:]
+    )
+    weights = np.ones(qnn.num_weights)
+    qnn.backward([0.0], weights)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    start = os.times().user
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+    with pytest.raises(KeyboardInterrupt):
+        qnn.backward(np.ones((30_000, 1)), weights)
+    signal.signal(signal.SIGVTALRM, previous)
+    assert os.times().user - start < 2 * os.cpu_count()
