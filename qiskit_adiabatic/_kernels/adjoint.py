@@ -427,7 +427,7 @@ def run_blocks(
     first_block: int,
     end_block: int,
 ) -> None:
-    """Run whole circuits. ``out[:, sample]`` gets all the slopes, or if shorter just the outputs."""
+    """Run whole circuits. ``out[:, sample]`` gets all slopes, or if shorter just the outputs."""
     num_varying, num_operations = varying.shape[1], len(program.operations)
     first_output = num_varying + len(shared) + 1
     num_columns = first_output + cotangents.shape[1]

@@ -60,7 +60,7 @@ class DefinedByAngle(Gate):
 
 
 def is_amplitude_encoding(operation: Any) -> bool:
-    """Return whether this is the instruction in qiskit-machine-learning's ``raw_feature_vector``."""
+    """Return whether this is the content of qiskit-machine-learning's ``raw_feature_vector``."""
     kind = type(operation)  # The class is not exported, and its package is slow to import.
     in_package = str(kind.__module__).startswith("qiskit_machine_learning.")
     return in_package and kind.__name__ == "ParameterizedInitialize"

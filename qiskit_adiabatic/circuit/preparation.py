@@ -100,7 +100,7 @@ def exact_definition(gate: Initialize | StatePreparation, on_zero: bool) -> Quan
 
 
 def with_exact_preparations(circuit: QuantumCircuit) -> QuantumCircuit:
-    """Return a circuit that starts from ``|0>`` with Qiskit's preparations, at any depth, mended."""
+    """Return a circuit from ``|0>`` with Qiskit's preparations mended, at any depth."""
     mended = _mended(circuit, used=set())
     return circuit if mended is None else mended
 

@@ -107,7 +107,7 @@ class Outcomes(NamedTuple):
     num_outputs: int
 
     def of_basis_states(self, simulated: list[int], masks: list[int]) -> np.ndarray:
-        """Return each basis state's output, if each simulated qubit is the parity under its mask."""
+        """Return each basis state's output. A simulated qubit is the parity under its mask."""
         mask_of = dict(zip(simulated, masks, strict=True))
         states = np.arange(2 ** len(simulated))
         values = np.zeros_like(states)

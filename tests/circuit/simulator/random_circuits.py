@@ -20,7 +20,8 @@ from qiskit.quantum_info import (
 
 from qiskit_adiabatic import AdjointQNN, HamiltonianRotationGate
 
-NAMES = ["initialize", "delay", "reset", "barrier", "measure", "unitary", "clifford", "rx", "cx", "swap", "u", "p", "x", "a-b"]
+NAMES = ["initialize", "delay", "reset", "barrier", "measure", "unitary", "clifford"]
+NAMES += ["rx", "cx", "swap", "u", "p", "x", "a-b"]
 STANDARD = [
     gate
     for name, gate in library.get_standard_gate_name_mapping().items()
