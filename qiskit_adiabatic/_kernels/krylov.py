@@ -39,9 +39,9 @@ def _scale(v: np.ndarray, factor: float) -> None:
 
 
 @kernel
-def apply(operators: Any, v: np.ndarray, out: np.ndarray, shift: float) -> None:
-    """Set ``out = (A + shift) v``."""
-    multiply(operators, np.intp(0), v, out, (1.0, shift, 0.0))
+def apply(operators: Any, v: np.ndarray, out: np.ndarray, weights: Any) -> None:
+    """Call :func:`.pauli.multiply` from Python."""
+    multiply(operators, np.intp(0), v, out, weights)
 
 
 @kernel

@@ -1,24 +1,35 @@
-"""Apply a Hermitian operator to vectors, without a matrix if it is a Pauli sum."""
+"""Hermitian operators as SciPy ``LinearOperator``s, with no matrix if they are Pauli sums."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Sequence
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
-from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
-from scipy.linalg import eigh_tridiagonal, hadamard
+from scipy.sparse.linalg import LinearOperator
 
 from .. import _checks
-from .._kernels import krylov, pauli
-from .._kernels.lanes import WIDTH, aligned_zeros
+from .._kernels import krylov, products
+from .._kernels.pauli import Strings
+from .._kernels.products import as_product as as_product
+from .._kernels.products import threaded_product as threaded_product
 from .._kernels.threads import spread
-from ..algebra.operators import Hermitian
+from ..algebra.operators import Hermitian, as_hermitian, check_dense, real_if_exact
+from ..algebra.paulis import PauliMasks, masks_of, masks_of_matrix, to_pauli_sum, walsh_hadamard
 
 MAX_QUBITS = 24
-Product = Callable[[np.ndarray, np.ndarray, tuple[float, float, float]], None]
+# Up to this size, sums of operators are formed as dense matrices.
+_MAX_STACKED_DIM = 128
+# A filter returns to Python after each product that takes this many seconds, to notice Ctrl-C.
+_SLOW_PRODUCT = 1e-3
+
+
+def to_strings(data: Any) -> Strings:
+    """Write a ``SparsePauliOp``, or a matrix on whole qubits, as strings."""
+    if hasattr(data, "paulis"):
+        return Strings(*masks_of(data))
+    return Strings(*masks_of_matrix(data.toarray() if sparse.issparse(data) else data))
 
 
 def check_qubits(dim: int, limit: int = MAX_QUBITS, what: str = "a state vector") -> None:
@@ -27,147 +38,231 @@ def check_qubits(dim: int, limit: int = MAX_QUBITS, what: str = "a state vector"
     _checks.within_limit(num_qubits, limit, f"The number of qubits in {what}", "Use fewer qubits.")
 
 
-def to_strings(data: Any) -> pauli.Strings:
-    """Write a ``SparsePauliOp``, or a matrix on whole qubits, as strings."""
-    if isinstance(data, SparsePauliOp):
-        x, z, bits = data.paulis.x, data.paulis.z, 1 << np.arange(data.num_qubits)
-        phases = np.array([1, -1j, -1, 1j])[(x & z).sum(axis=1) % 4]
-        return pauli.Strings(x @ bits, z @ bits, data.coeffs * phases)
-    matrix = data.toarray() if sparse.issparse(data) else data
-    rows, columns = np.nonzero(matrix)
-    dim = len(matrix)
-    flips, groups = np.unique(rows ^ columns, return_inverse=True)
-    diagonals = np.zeros((len(flips), dim), complex)
-    diagonals[groups, rows] = matrix[rows, columns]
-    coeffs = diagonals @ hadamard(dim, float) / dim
-    groups, z = np.nonzero(abs(coeffs) > 1e-15 * abs(coeffs).max(initial=0))
-    return pauli.Strings(flips[groups], z, coeffs[groups, z])
+class MatrixFree(LinearOperator):
+    """A Hermitian operator as a SciPy ``LinearOperator``: ``operator @ v``, or ``eigsh(operator)``.
 
-
-def as_product(apply: Callable[[Any], np.ndarray], dtype: Any, shape: tuple[int, ...]) -> Product:
-    """Wrap a function of arrays for :func:`pauli.multiply`, which passes them as padded floats."""
-    size = math.prod(shape)
-
-    def product(v: np.ndarray, out: np.ndarray, weights: tuple[float, float, float]) -> None:
-        scale, shift, keep = weights
-        image = apply(v.view(dtype)[:size].reshape(shape)).ravel().view(float)
-        if keep != 1:
-            out *= keep
-        out[: len(image)] += image if scale == 1 else scale * image
-        if shift:
-            out += shift * v
-
-    return product
-
-
-def threaded_product(tiles: pauli.Tiles, k: int) -> Product:
-    """Return the product with one sum of ``tiles``, each vector shared out among threads."""
-    seconds = 2e-9 * len(tiles.slots) * (3 + tiles.firsts[k + 1] - tiles.firsts[k])
-    return lambda v, out, weights: spread(
-        partial(pauli.multiply_tiles, tiles, k, v, out, weights), len(tiles.slots), seconds
-    )
-
-
-class MatrixFree:
-    """An operator as a product with vectors: ``operator @ v``, for one vector or for columns.
+    Args:
+        operator: What ``as_hermitian`` returned. With ``dim``, it is instead trusted data: Pauli
+            masks, a dense matrix, a CSR array or another ``LinearOperator``.
+        dim: The number of levels of such data.
 
     Attributes:
-        hermitian: The operator.
-        dim: Its number of levels.
-        dtype: ``float64`` if its matrix is real, otherwise ``complex128``.
-        seconds: A rough time for one product.
+        data: The masks or the matrix, real if they can be.
+        dim: The number of levels.
+        dtype: ``float64`` if the matrix is real, otherwise ``complex128``.
+
+    >>> from qiskit_adiabatic.algebra import as_hermitian
+    >>> MatrixFree(as_hermitian("XI")) @ np.arange(4)
+    array([2., 3., 0., 1.])
     """
 
-    def __init__(self, hermitian: Hermitian) -> None:
-        check_qubits(hermitian.dim)
-        self.hermitian, self.dim = hermitian, hermitian.dim
-        self._tiles = None
-        if hermitian.is_pauli_sum and self.dim >= pauli.TILE:
-            x, z, c = strings = to_strings(hermitian.data)
-            self.dtype = np.dtype(complex if c.imag.any() else float)
-            strings = strings.on_floats() if c.imag.any() else pauli.Strings(x, z, c.real)
-            self._tiles = pauli.tabulate([strings], self.dim * self.dtype.itemsize // 8)
-            self._product = threaded_product(self._tiles, 0)
-            self.seconds = 4e-9 * self._tiles.slots.size
-        else:
-            matrix = hermitian.data if sparse.issparse(hermitian.data) else hermitian.matrix
-            matrix = matrix if abs(matrix.imag).max() else matrix.real.copy()
-            self.dtype = matrix.dtype
-            self._product = as_product(matrix.dot, self.dtype, (self.dim,))
-            self.seconds = 1e-9 * matrix.size
-
-    def zeros(self, count: int) -> np.ndarray:
-        """Return zero vectors as rows, aligned for the kernels."""
-        size = count * self.dim * self.dtype.itemsize // 8
-        floats = aligned_zeros(-(-size // WIDTH)).ravel()[:size]
-        return floats.view(self.dtype).reshape(count, self.dim)
-
-    def multiply(self, v: np.ndarray, out: np.ndarray, shift: float = 0, keep: float = 0) -> None:
-        """Set ``out = (H + shift) v + keep * out``, for contiguous vectors of this ``dtype``."""
-        self._product(v.view(float), out.view(float), (1.0, float(shift), float(keep)))
-
-    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
-        if len(vectors) != self.dim:
-            raise ValueError(f"Expected vectors of {self.dim} entries, got {len(vectors)}.")
-        if self._tiles is None and not sparse.issparse(self.hermitian.data):
-            matrix = self.hermitian.matrix
-            return (matrix.real if self.dtype == float else matrix) @ vectors
-        if np.iscomplexobj(vectors) and self.dtype == float:
-            return self @ vectors.real + 1j * (self @ vectors.imag)
-        rows = np.ascontiguousarray(vectors.T, self.dtype).reshape(-1, self.dim)
-        out = self.zeros(len(rows))
-        for v, product in zip(rows, out, strict=True):
-            self.multiply(v, product)
-        return out.T.reshape(vectors.shape)
-
-    def filter(self, rows: np.ndarray, degrees: np.ndarray, cutoff: float, high: float) -> None:
-        """Amplify in each row the levels below ``cutoff``, by a polynomial of about its degree."""
-        run, operators = krylov.chebyshev, self._tiles
-        if operators is None:
-            run, operators = run.py_func, [self._product]  # type: ignore[assignment]
-        queue = iter(np.argsort(-degrees).tolist())  # shared, which balances the threads
-
-        def task(*_: int) -> None:
-            spare = self.zeros(1)[0].view(float)
-            for j in queue:
-                run(operators, rows[j].view(float), spare, int(degrees[j]), cutoff, high)
-
-        spread(task, len(rows), self.seconds * degrees.sum())
-
-    def lanczos(self, vector: np.ndarray) -> Iterator[tuple[float, float]]:
-        """Yield the diagonal and next off-diagonal entries of H in the Krylov basis of a vector."""
-        is_split = np.iscomplexobj(vector) and self.dtype == float
-        parts = [vector.real, vector.imag] if is_split else [vector]
-        now, before = self.zeros(len(parts)), self.zeros(len(parts))
-        now[:], beta = parts, 0.0
-        now /= np.linalg.norm(now)
-        while True:
-            for v, out in zip(now, before, strict=True):
-                self.multiply(v, out, keep=-beta)
-            alpha, previous = np.vdot(now, before).real, beta
-            before -= alpha * now
-            beta = float(np.sqrt(np.vdot(before, before).real))
-            yield alpha, beta
-            if beta <= 1e-14 * (abs(alpha) + previous):
-                return
-            before *= 1 / beta
-            now, before = before, now
-
-    def quadrature(self, vector: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return Gauss nodes and weights, so that ``<v|f(H)|v>`` is near ``weights @ f(nodes)``."""
-        alphas, betas = np.transpose(list(islice(self.lanczos(vector), steps)))
-        nodes, vectors = eigh_tridiagonal(alphas, betas[:-1])
-        return nodes, vectors[0] ** 2 * np.vdot(vector, vector).real
-
-    def random(self) -> np.ndarray:
-        """Return a fixed vector with a share in every level."""
-        return np.random.default_rng(0).random(self.dim) - 0.5
+    def __init__(self, operator: Any, dim: int | None = None) -> None:
+        if dim is None:
+            dim = operator.dim
+            check_qubits(dim)
+            operator = masks_of(operator.data) if operator.is_pauli_sum else operator.data
+        self.data = _real_if_possible(operator)
+        self.dim: int = dim
+        entries = self.data.coeffs if isinstance(self.data, PauliMasks) else self.data
+        super().__init__(np.result_type(entries.dtype, float), (dim, dim))
 
     @cached_property
-    def bounds(self) -> tuple[float, float]:
-        """An interval around the spectrum: Lanczos' extremes, widened by their residuals and 1%."""
-        alphas, betas = np.transpose(list(islice(self.lanczos(self.random()), 32)))
-        nodes, vectors = eigh_tridiagonal(alphas, betas[:-1])
-        margins = 0.02 * abs(nodes[[0, -1]] - np.median(nodes))
-        below, above = betas[-1] * abs(vectors[-1, [0, -1]]) + margins
-        return float(nodes[0] - below), float(nodes[-1] + above)
+    def prepared(self) -> products.Products:
+        """The operator in the form that the kernels apply, to vectors viewed as floats."""
+        return self.prepare_for(self.dtype)
+
+    def prepare_for(self, dtype: Any) -> products.Products:
+        """Return the kernels' form for vectors of this type, which may be complex if H is real."""
+        is_real = np.dtype(dtype).kind == "f"
+        data = self.data
+        if isinstance(data, PauliMasks):
+            if self.dim < products.MIN_PAULI_DIM:
+                data = sparse.csr_array(self.matrix)
+            elif is_real:
+                return products.of_real_strings(data, self.dim)
+            else:
+                return products.of_strings([data], self.dim)
+        if sparse.issparse(data):
+            return products.of_real_sparse(data if is_real else _on_floats(data))
+        return products.of_functions([data.dot], (self.dim,), dtype)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """The dense matrix, of this ``dtype``."""
+        if isinstance(self.data, np.ndarray):
+            return self.data
+        check_dense(self.dim)
+        if sparse.issparse(self.data):
+            return self.data.toarray()
+        if isinstance(self.data, LinearOperator):
+            return self.data @ np.eye(self.dim)
+        flips, entries = entries_by_flip(self.data, self.dim)
+        rows = np.arange(self.dim)[:, None]
+        matrix = np.zeros(self.shape, self.dtype)
+        matrix[rows, rows ^ flips] = entries
+        return matrix
+
+    def as_diagonal(self) -> np.ndarray | None:
+        """Return the diagonal of a Pauli sum or sparse matrix that has nothing else, or None."""
+        if isinstance(self.data, PauliMasks):
+            if not self.data.coeffs[self.data.x != 0].any():
+                return (self @ np.ones(self.dim)).real
+        elif sparse.issparse(self.data):
+            count = np.count_nonzero(self.data.data)
+            if count <= self.dim and count == np.count_nonzero(self.data.diagonal()):
+                return self.data.diagonal().real
+        return None
+
+    def zeros(self, count: int) -> np.ndarray:
+        """Return zero vectors of this ``dtype`` as rows, aligned for the kernels."""
+        return products.zero_vectors(count, self.dim * self.dtype.itemsize // 8).view(self.dtype)
+
+    def multiply(self, v: np.ndarray, out: np.ndarray, shift: float = 0.0) -> None:
+        """Set ``out = (H + shift) v``, for contiguous vectors of this ``dtype``."""
+        self._apply(v.view(float), out.view(float), (1.0, float(shift), 0.0))
+
+    @cached_property
+    def _apply(self) -> Any:
+        return self.prepared.on_threads().runner(krylov.apply)
+
+    def filter(self, rows: np.ndarray, degrees: Any, cutoff: float, high: float) -> None:
+        """Amplify in each row the levels below ``cutoff``, by a polynomial of about its degree."""
+        # The threads take rows from one queue, longest first, which balances their work.
+        queue = deque(sorted(range(len(rows)), key=degrees.__getitem__))
+
+        def work(*_: int) -> None:
+            spare = self.zeros(1)[0].view(float)
+            while True:
+                try:
+                    j = queue.pop()
+                except IndexError:
+                    return
+                self._chebyshev(rows[j].view(float), spare, int(degrees[j]), cutoff, high)
+
+        try:
+            spread(work, len(rows), self.prepared.seconds * sum(degrees))
+        finally:
+            queue.clear()  # so that Ctrl-C also stops the other threads
+
+    @cached_property
+    def _chebyshev(self) -> Any:
+        prepared = self.prepared
+        if prepared.seconds > _SLOW_PRODUCT:
+            prepared = prepared._replace(operators=[partial(krylov.apply, prepared.operators)])
+        return prepared.runner(krylov.chebyshev)
+
+    def _matmat(self, vectors: np.ndarray) -> np.ndarray:
+        if isinstance(self.data, np.ndarray | LinearOperator):
+            return self.data @ vectors
+        if self.dim < products.MIN_PAULI_DIM:
+            return self.matrix @ vectors
+        if np.iscomplexobj(vectors) and self.dtype == float:
+            return self._matmat(vectors.real) + 1j * self._matmat(vectors.imag)
+        rows = np.require(vectors.T, self.dtype, "CW")
+        images = self.zeros(len(rows))
+        for v, image in zip(rows, images, strict=True):
+            self.multiply(v, image)
+        return images.T
+
+    def _matvec(self, vector: np.ndarray) -> np.ndarray:
+        return self._matmat(vector.reshape(-1, 1))
+
+    def _adjoint(self) -> "MatrixFree":
+        return self
+
+    def __reduce__(self) -> tuple:
+        """Pickle only the data, since the prepared forms are larger and hold closures."""
+        return MatrixFree, (self.data, self.dim)
+
+    def to_hermitian(self) -> Hermitian:
+        """Return the operator in the form that ``as_hermitian`` gives."""
+        if isinstance(self.data, PauliMasks) and self.dim > 1:
+            return as_hermitian(to_pauli_sum(self.data, self.dim.bit_length() - 1))
+        if isinstance(self.data, LinearOperator):
+            return Hermitian(self.data, self.dim)
+        data = self.data if sparse.issparse(self.data) else self.matrix
+        return Hermitian(data.astype(complex), self.dim)
+
+
+def as_matrix_free(operator: Hermitian | MatrixFree) -> MatrixFree:
+    """Return the operator as a ``LinearOperator``, unless it is one."""
+    return operator if isinstance(operator, MatrixFree) else MatrixFree(operator)
+
+
+class Combination:
+    """The operators ``sum_k w_k H_k``, prepared so that forming one for new weights is cheap.
+
+    Args:
+        terms: The ``H_k``, all of one size.
+    """
+
+    def __init__(self, terms: Sequence[MatrixFree]) -> None:
+        self.terms = list(terms)
+        self.dim = terms[0].dim
+
+    def at(self, weights: np.ndarray) -> MatrixFree:
+        """Return the sum with these real weights."""
+        if len(self.terms) == 1 and weights[0] == 1:
+            return self.terms[0]
+        data = [term.data for term in self.terms]
+        if self.dim <= _MAX_STACKED_DIM or any(isinstance(each, np.ndarray) for each in data):
+            total: Any = sum(w * term.matrix for w, term in zip(weights, self.terms, strict=True))
+        elif all(isinstance(each, PauliMasks) for each in data):
+            x, z, coeffs, term_of_string = self._strings
+            total = PauliMasks(x, z, coeffs * weights[term_of_string])
+        elif any(isinstance(each, LinearOperator) for each in data):
+            total = _weighted_sum(weights, self.terms)
+        else:
+            total = _weighted_sum(weights, self._sparse_terms)
+        return MatrixFree(total, self.dim)
+
+    @cached_property
+    def _strings(self) -> tuple[np.ndarray, ...]:
+        """The masks and coefficients of all the terms' strings, and the term that each is from."""
+        masks = [term.data for term in self.terms]
+        term_of_string = np.repeat(range(len(masks)), [len(each.x) for each in masks])
+        return *map(np.concatenate, zip(*masks, strict=True)), term_of_string
+
+    @cached_property
+    def _sparse_terms(self) -> list[sparse.csr_array]:
+        return [
+            _masks_to_sparse(term.data, self.dim) if isinstance(term.data, PauliMasks) else term.data
+            for term in self.terms
+        ]
+
+
+def entries_by_flip(masks: PauliMasks, dim: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct flips x, and by row r and flip the entry in column ``r ^ x``."""
+    flips, flip_of_string = np.unique(masks.x, return_inverse=True)
+    weights = np.zeros((dim, len(flips)), masks.coeffs.dtype)
+    np.add.at(weights, (masks.z, flip_of_string), masks.coeffs)
+    return flips, walsh_hadamard(weights)
+
+
+def _masks_to_sparse(masks: PauliMasks, dim: int) -> sparse.csr_array:
+    terms = to_pauli_sum(masks, dim.bit_length() - 1)
+    return _real_if_possible(sparse.csr_array(terms.to_matrix(sparse=True)))
+
+
+def _weighted_sum(weights: np.ndarray, operators: Sequence[Any]) -> Any:
+    scaled = [operator * float(w) for w, operator in zip(weights, operators, strict=True)]
+    return sum(scaled[1:], scaled[0])
+
+
+def _real_if_possible(data: Any) -> Any:
+    """Drop an imaginary part that is zero, since real products take half the time or less."""
+    if isinstance(data, PauliMasks):
+        return data._replace(coeffs=real_if_exact(data.coeffs))
+    if isinstance(data, LinearOperator) or data.dtype == float:
+        return data
+    if isinstance(data, np.ndarray):
+        return np.ascontiguousarray(real_if_exact(data))
+    values = np.ascontiguousarray(real_if_exact(data.data))
+    return sparse.csr_array((values, data.indices, data.indptr), data.shape)
+
+
+def _on_floats(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Return the real matrix that does the same to a complex vector that is viewed as floats."""
+    imaginary_unit = sparse.csr_array([[0.0, -1.0], [1.0, 0.0]])
+    doubled = sparse.kron(matrix.real, sparse.eye_array(2), "csr")
+    return sparse.csr_array(doubled + sparse.kron(matrix.imag, imaginary_unit, "csr"))

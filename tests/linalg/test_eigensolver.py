@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from qiskit.quantum_info import SparsePauliOp, random_hermitian, random_pauli_list
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 
-from qiskit_adiabatic.algebra import as_hermitian
-from qiskit_adiabatic.linalg.eigensolver import DegeneracyError, ground_weight, lowest_levels
-from qiskit_adiabatic.linalg.matrix_free import MatrixFree
+from qiskit_adiabatic.algebra import Hermitian, as_hermitian
+from qiskit_adiabatic.linalg import DegeneracyError, LevelSolver, MatrixFree, lowest_levels
+from qiskit_adiabatic.linalg.lanczos import Lanczos, bounds, ground_weight
 
 
 def chain(n, ring=False, **couplings):
@@ -34,6 +35,8 @@ OPERATORS = {
     "heisenberg": chain(9, True, XX=1, YY=1, ZZ=1),
     "ferromagnet": chain(9, XX=-1, YY=-1, ZZ=-1),
     "complex": chain(9, True, XY=1, YX=-1, ZZ=0.5, Y=0.1),
+    "ring": chain(10, True, ZZ=-1, X=-1),
+    "tilted": chain(9, True, ZZ=1, X=0.7, Z=0.3),
     "diagonal": chain(9, ZZ=-1),
     "cluster": chain(9, X=-1, ZZ=1e-5),
     "offset": chain(9, ZZ=-1, X=-1, I=1e5),
@@ -84,11 +87,44 @@ def test_lowest_levels_are_whole_multiplets(name, count):
     assert np.iscomplexobj(vectors) == operator.matrix.imag.any()
 
 
-def test_a_misleading_start_misses_no_level():
-    operator = as_hermitian(OPERATORS["ising"])
-    energies, vectors = operator.eigh
-    for start in vectors[:, :3], vectors[:, 1:9], vectors[:, -5:], np.zeros((512, 2)):
-        np.testing.assert_allclose(lowest_levels(operator, 5, start=start).energies, energies[:5])
+@pytest.mark.parametrize("name", OPERATORS)
+def test_a_multiplet_may_be_cut(name):
+    operator = as_hermitian(OPERATORS[name])
+    exact = operator.eigh[0]
+    scale = np.ptp(exact) + 1e-3 * abs(exact).max()
+    levels = LevelSolver([operator]).solve([1], 4, whole=False)
+    np.testing.assert_allclose(levels.energies, exact[:4], rtol=0, atol=1e-10 * scale)
+    images = operator.matrix @ levels.vectors
+    np.testing.assert_allclose(images, levels.vectors * levels.energies, atol=2e-10 * scale)
+    assert not levels.is_whole or exact[4] - exact[3] > 1e-10 * np.ptp(exact)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_planted_multiplets_and_clusters_are_found(seed):
+    rng, dim = np.random.default_rng(seed), 400
+    low = np.repeat(rng.random(6), rng.integers(1, 6, 6))
+    low += rng.choice([0, 0, 1e-8, 1e-5]) * rng.normal(size=len(low))
+    exact = np.sort(np.append(low, 1 + rng.choice([1, 30]) * rng.random(dim - len(low))))
+    exact = (exact + rng.choice([0, 1e3])) * rng.choice([1e-6, 1, 1e6])
+    turns = np.linalg.qr(rng.normal(size=(dim // 4, 4, 4)))[0]
+    rotation = sparse.block_diag(turns, "csr")
+    operator = as_hermitian(rotation @ sparse.diags_array(rng.permutation(exact)) @ rotation.T)
+    count = int(rng.integers(1, 12))
+    levels = lowest_levels(operator, count)
+    found = len(levels.energies)
+    np.testing.assert_allclose(levels.energies, exact[:found], rtol=0, atol=2e-10 * np.ptp(exact))
+    assert found >= count
+    assert exact[found] - exact[found - 1] > 0.9e-10 * np.ptp(exact)
+
+
+def test_operators_are_scipy_linear_operators():
+    hermitian = as_hermitian(OPERATORS["complex"])
+    operator, exact = MatrixFree(hermitian), hermitian.eigh[0]
+    assert isinstance(operator, LinearOperator)
+    assert eigsh(operator, 1, which="SA")[0] == pytest.approx(exact[0])
+    opaque = Hermitian(aslinearoperator(hermitian.matrix), 512)
+    mixed = LevelSolver([opaque, hermitian]).solve([3, -1], 3)
+    np.testing.assert_allclose(mixed.energies[:3], 2 * exact[:3])
 
 
 def test_levels_match_free_fermions_on_any_number_of_threads(monkeypatch):
@@ -113,13 +149,15 @@ def test_ground_weight_and_bounds(name):
         state = state / np.linalg.norm(state)
         expected = np.linalg.norm(state.conj() @ ground) ** 2
         assert ground_weight(free, state) == pytest.approx(expected, abs=1e-6)
-    assert free.bounds[0] <= energies[0] <= energies[-1] <= free.bounds[1]
+    low, high = bounds(free)
+    assert low <= energies[0] <= energies[-1] <= high
 
 
 def test_quadrature_integrates_a_boltzmann_weight():
     operator = as_hermitian(OPERATORS["complex"])
     (energies, vectors), v = operator.eigh, np.random.default_rng(0).normal(size=512)
-    nodes, weights = MatrixFree(operator).quadrature(v, 30)
+    v /= np.linalg.norm(v)
+    nodes, weights, _ = Lanczos(MatrixFree(operator), v).extend(30).quadrature()
     assert weights @ np.exp(-nodes) == pytest.approx(abs(v @ vectors) ** 2 @ np.exp(-energies))
 
 
@@ -129,4 +167,4 @@ def test_limits():
     with pytest.raises(ValueError, match="above the limit"):
         lowest_levels(as_hermitian(chain(22, X=1)), 500)
     with pytest.raises(DegeneracyError):
-        lowest_levels(as_hermitian("I" * 13 + "X"), 1, max_count=1)
+        lowest_levels(as_hermitian("I" * 13 + "X"), 1)

@@ -1,48 +1,79 @@
-"""The instantaneous levels of H(t) and their populations."""
+"""The instantaneous levels of a system, and their populations."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import _checks
+from ..._kernels.threads import one_blas_thread, spread
 from ..._progress import progress_bar
-from ...algebra import Hermitian, OperatorLike, as_hermitian
-from ...algebra.operators import real_if_exact
-from ...linalg.eigensolver import (
-    SMALL_DIM,
-    DegeneracyError,
-    Levels,
-    ground_weight,
-    lowest_levels,
-    tie,
-)
-from ...linalg.matrix_free import MatrixFree, check_qubits
+from ...algebra import OperatorLike, as_hermitian
+from ...algebra.operators import read_only
+from ...algebra.states import StateLike
+from ...linalg import Levels
 from ..systems.hamiltonian import TimeDependentHamiltonian
 from ..systems.states import check_stored, probabilities
+from ..systems.timings import Timing
+from ..systems.track import Track
+from . import continuity
+from .ground import ground_fidelities as ground_fidelities
+from .ground import ground_state as ground_state
+from .sweeps import SweepLevels
+from .tracks import TrackLevels
 
-_BATCHED_DIM = 32  # up to here, all levels at all times cost less than a loop over the times
+_DEFAULT_LEVELS = 4
+_DEFAULT_TIMES = 101
+_SLACK = 1e-6  # of the duration; it admits times that were rounded to single precision
+# In this range of sizes, threads take different times. Smaller problems are mostly Python, and
+# larger ones share out their own work.
+_THREADED_DIMS = range(2**10, 2**14)
+_SECONDS_PER_ENTRY = 3e-7  # of an eigenvector, roughly
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spectrum:
-    """The lowest instantaneous levels of a Hamiltonian. Made by :func:`spectrum`.
+    """The lowest solutions of ``H(t) v = E v`` at some times. Made by :func:`spectrum`.
+
+    What needs more than these levels, such as the rest of a degenerate multiplet, is computed when
+    it is first read.
 
     Attributes:
         times: The times, with shape ``(T,)``.
-        energies: The levels in ascending order, with shape ``(T, num_levels)``.
-        degeneracies: The dimension of the ground space, with shape ``(T,)``.
-        gaps: The distance from the ground level to the next distinct one, with shape ``(T,)``.
-            It is zero where all levels are equal.
+        energies: The levels of all sectors in ascending order, with shape ``(T, num_levels)``.
+        s: The annealing parameter at each time, or None if the system has none.
+
+    >>> spectrum(TimeDependentHamiltonian.annealing("X", "Z", 10), times=[0, 5]).gaps.round(3)
+    array([2.   , 1.414])
     """
 
     times: np.ndarray
     energies: np.ndarray
-    degeneracies: np.ndarray
-    gaps: np.ndarray
+    s: np.ndarray | None
     _levels: tuple[Levels, ...]
+    _source: SweepLevels | TrackLevels
+    _progress: bool
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """The gap that :func:`minimum_gap` minimises, with shape ``(T,)``.
+
+        For one operator or a track, that is the distance from the ground level to the next distinct
+        one. It is zero if all levels are equal.
+        """
+        with progress_bar(len(self.times), "Gaps", self._progress) as bar:
+            return read_only(self._source.gaps(self.times, self.energies, bar.update))
+
+    @cached_property
+    def degeneracies(self) -> np.ndarray:
+        """The dimension of the ground space, with shape ``(T,)``."""
+        sizes = []
+        for i, levels in enumerate(self._levels):
+            ground = levels if len(levels.multiplets) > 1 else self._completed(i)
+            sizes.append(len(ground.multiplets[0]))
+        return read_only(np.array(sizes))
 
     @property
     def states(self) -> np.ndarray:
@@ -51,153 +82,180 @@ class Spectrum:
         Each is as close as it can be to the one before it: neighbours overlap positively, and a
         loop in H returns a vector with its Berry phase.
         """
-        return np.array([at.vectors[:, : self.energies.shape[1]].T for at in self._levels])
+        count = self.energies.shape[1]
+        return np.array([levels.vectors.T[:count] for levels in self._whole_levels])
+
+    @cached_property
+    def reachable(self) -> np.ndarray:
+        """Whether each level lies in the sector of the run, with the shape of ``energies``.
+
+        Of a degenerate level that several sectors share, the reachable members come first.
+        """
+        is_reachable = np.zeros(self.energies.shape, bool)
+        for row, levels in zip(is_reachable, self._levels, strict=True):
+            weights = np.linalg.norm(self._source.sector.project(levels.vectors), axis=0) ** 2
+            for members in levels.multiplets:
+                row[members.start :][: round(weights[members].sum())] = True
+        return read_only(is_reachable)
+
+    @cached_property
+    def branches(self) -> np.ndarray:
+        """The levels followed through their crossings, as indices in the shape of ``energies``.
+
+        Column j follows level j of the first time, by the overlaps of neighbouring eigenvectors.
+        An avoided crossing that is narrower than the spacing of the times looks like a true one.
+        """
+        count = self.energies.shape[1]
+        with one_blas_thread():
+            return read_only(continuity.branches([_lowest(each, count) for each in self._levels]))
 
     def populations(self, result: Any) -> np.ndarray:
-        """Return the probability of each level, with shape ``(T, num_levels)``.
+        """Return the probability ``|<v|ψ(t)>|**2`` of each level at each time.
 
         A degenerate level's whole probability is listed under its first index, and the others
         are zero. The first column is therefore the fidelity.
 
         Args:
             result: What ``evolve`` returned for the same times, or one state for each time.
+
+        Returns:
+            An array of shape ``(T, num_levels)``.
+
+        Raises:
+            ValueError: If the states are not those of this system at these times.
+
+        >>> spectrum("Z").populations([[0.6, 0.8]])
+        array([[0.64, 0.36]])
         """
         states = np.asarray(getattr(result, "states", result))
-        times, dim = np.asarray(getattr(result, "times", self.times)), len(self._levels[0].vectors)
-        shapes = (len(self.times), dim), (len(self.times), dim, dim)
-        if states.shape not in shapes or not np.allclose(times, self.times, atol=0):
+        times = np.asarray(getattr(result, "times", self.times))
+        dim = len(self._levels[0].vectors)
+        fits = states.shape in [(len(self.times), dim), (len(self.times), dim, dim)]
+        if not fits or times.shape != self.times.shape or not np.allclose(times, self.times, atol=0):
             raise ValueError(
                 f"result must hold a state of {dim} levels at each of the spectrum's "
                 f"{len(self.times)} times; call spectrum with times=result.times."
             )
         populations = np.zeros_like(self.energies)
-        for row, levels, state in zip(populations, self._levels, states, strict=True):
+        for row, levels, state in zip(populations, self._whole_levels, states, strict=True):
             weights = probabilities(levels.vectors, state)
             for members in levels.multiplets:
-                if members[0] < len(row):
-                    row[members[0]] = weights[members].sum()
+                if members.start < len(row):
+                    row[members.start] = weights[members].sum()
         return populations
+
+    @cached_property
+    def _whole_levels(self) -> list[Levels]:
+        with one_blas_thread():
+            found = [self._completed(i) for i in range(len(self.times))]
+            return continuity.aligned(found, self.energies.shape[1])
+
+    def _completed(self, i: int) -> Levels:
+        """Return the levels at one of the times, with all members of the last multiplet."""
+        if self._levels[i].is_whole or isinstance(self._source, TrackLevels):
+            return self._levels[i]
+        return self._source.at(self.times[i], self.energies.shape[1], whole=True)
 
     def __repr__(self) -> str:
         return "Spectrum(times={}, levels={})".format(*self.energies.shape)
 
 
-def level_solver(hamiltonian: TimeDependentHamiltonian) -> Callable[..., Levels]:
-    """Return ``levels(time, count)``, which starts each large problem from the last one."""
-    check_qubits(hamiltonian.dim)
-    dim, last = hamiltonian.dim, None
-    stack = np.array([op.matrix for op in hamiltonian.operators if dim <= SMALL_DIM])
-    stack = np.ascontiguousarray(real_if_exact(stack))
-
-    def levels(time: float, count: int, **options: Any) -> Levels:
-        nonlocal last
-        if dim <= SMALL_DIM:
-            operator = Hermitian(np.einsum("k,kij->ij", hamiltonian.coefficients(time), stack), dim)
-        else:
-            operator = hamiltonian.at(time)
-        found = lowest_levels(operator, min(count, dim), start=last, **options)
-        last = found.vectors
-        return found
-
-    return levels
-
-
-def ground_state(hamiltonian: TimeDependentHamiltonian) -> np.ndarray:
-    """Return the ground state of H(0), which must be unique, with its largest entry positive."""
-    try:
-        return _fix_phases(level_solver(hamiltonian)(0.0, 1, max_count=1).vectors)[:, 0] + 0j
-    except DegeneracyError:
-        raise ValueError("H(0) has a degenerate ground state; pass initial_state.") from None
-
-
-def _fix_phases(vectors: np.ndarray) -> np.ndarray:
-    """Make positive the first entry of each column that is among its largest."""
-    sizes = abs(vectors)
-    pivots = vectors[np.argmax(sizes > 0.99 * sizes.max(axis=0), axis=0), range(sizes.shape[1])]
-    return vectors * (abs(pivots) / pivots)
-
-
-def ground_fidelities(
-    hamiltonian: TimeDependentHamiltonian, times: np.ndarray, states: np.ndarray
-) -> np.ndarray:
-    """Return each state's probability of being in the whole ground space of H at its time."""
-    fidelities = np.empty(len(times))
-    if hamiltonian.dim <= _BATCHED_DIM:
-        for part in np.array_split(range(len(times)), 1 + len(times) * hamiltonian.dim**2 // 2**20):
-            matrices = hamiltonian.matrices(times[part])
-            energies, vectors = np.linalg.eigh(real_if_exact(matrices))
-            ground = energies <= energies[:, :1] + tie(energies[:, :1], energies[:, -1:])
-            fidelities[part] = (probabilities(vectors, states[part]) * ground).sum(axis=1)
-    else:
-        solve = level_solver(hamiltonian)
-        with progress_bar(len(times), "Fidelities") as bar:
-            for i, (time, state) in enumerate(zip(times, states, strict=True)):
-                if state.ndim == 1 and hamiltonian.dim > SMALL_DIM:
-                    fidelities[i] = ground_weight(MatrixFree(hamiltonian.at(time)), state)
-                else:
-                    fidelities[i] = probabilities(solve(time, 1).vectors, state).sum()
-                bar.update()
-    return fidelities.clip(0, 1)
-
-
 def spectrum(
-    hamiltonian: TimeDependentHamiltonian | OperatorLike,
+    hamiltonian: TimeDependentHamiltonian | Track | OperatorLike,
     num_levels: int | None = None,
     *,
     times: ArrayLike | None = None,
+    timing: Timing | None = None,
+    sectors: str = "reachable",
+    initial_state: StateLike | None = None,
     progress: bool = True,
 ) -> Spectrum:
-    """Return the lowest levels of H(t) along a sweep, or those of one operator.
+    """Return the lowest solutions of ``H(t) v = E v`` along a sweep or track, or for one operator.
 
     Args:
-        hamiltonian: H(t), or a static operator, which has the one time 0.
+        hamiltonian: H(t), a track, or a static operator, which has the one time 0.
         num_levels: How many levels, counted with multiplicity. By default 4, or all if fewer.
-        times: When to diagonalise. By default 101 even times from 0 to the duration.
+        times: When to diagonalise. By default 101 even times from the start to the end.
+        timing: How fast a track is followed. Without one, each rotation takes a time of 1. A
+            counterdiabatic field is left out of H.
+        sectors: Which levels of a sweep ``gaps`` counts, as in :func:`minimum_gap`. ``energies``
+            always lists those of all symmetry sectors.
+        initial_state: The state whose sector is reachable. By default the first ground state.
         progress: Whether a long run shows a bar.
+
+    Returns:
+        The levels, their gaps and their eigenvectors.
+
+    Raises:
+        ValueError: If a time lies outside the run, the eigenvectors would not fit in memory, or an
+            argument does not apply to this kind of system.
 
     >>> from qiskit.quantum_info import SparsePauliOp
     >>> levels = spectrum(-SparsePauliOp(["IZZ", "ZZI"]))
     >>> levels.energies, levels.degeneracies, levels.gaps
     (array([[-2., -2.,  0.,  0.]]), array([2]), array([2.]))
     """
-    if not isinstance(hamiltonian, TimeDependentHamiltonian):
-        hamiltonian = TimeDependentHamiltonian([as_hermitian(hamiltonian, "hamiltonian")], 0)
-    dim, duration = hamiltonian.dim, hamiltonian.duration
-    count = _checks.integer(min(4, dim) if num_levels is None else num_levels, "num_levels", 1, dim)
-    times = np.linspace(0, duration, 101 if duration else 1) if times is None else times
-    times = _checks.real_array(times, "times").flatten()
-    if not len(times) or times.min() < 0 or times.max() > duration * (1 + 1e-6):
-        raise ValueError(f"times must be one or more times from 0 to {duration:g}.")
-    solve, found, gaps = level_solver(hamiltonian), list[Levels](), []
+    source: SweepLevels | TrackLevels
+    if isinstance(hamiltonian, Track):
+        _checks.choice(sectors, "sectors", ("reachable", "all"))
+        if initial_state is not None:
+            raise ValueError("initial_state picks a sector of a sweep; a track takes none.")
+        source = TrackLevels(hamiltonian, timing)
+        times = _as_times(times, 0.0, source.edges[-1])
+        s = None
+    else:
+        if timing is not None:
+            raise ValueError("timing is for tracks; leave it out.")
+        if not isinstance(hamiltonian, TimeDependentHamiltonian):
+            hamiltonian = TimeDependentHamiltonian([as_hermitian(hamiltonian, "hamiltonian")], 0)
+        hamiltonian.require_single("spectrum")
+        source = SweepLevels(hamiltonian, sectors, initial_state)
+        times = _as_times(times, hamiltonian.start, hamiltonian.stop)
+        s = None if hamiltonian.problem is None else read_only(hamiltonian.s(times))
+    dim = hamiltonian.dim
+    num_levels = min(_DEFAULT_LEVELS, dim) if num_levels is None else num_levels
+    count = _checks.integer(num_levels, "num_levels", 1, dim)
     check_stored(len(times) * count * dim, "Use fewer times or levels.")
+
     with progress_bar(len(times), "Spectrum", progress) as bar:
-        for time in times:
-            levels = solve(time, max(count, 2))
-            if len(levels.multiplets) == 1:
-                levels = solve(time, len(levels.energies) + 1)
-            gaps.append(levels.energies[len(levels.multiplets[0]) % dim] - levels.energies[0])
-            found.append(replace(levels, vectors=levels.vectors.copy()))  # frees the block
+        if isinstance(source, TrackLevels):
+            found = source.along(times, count, bar.update)
+        else:
+            found = _along_sweep(source, times, count, bar)
+    energies = read_only(np.array([levels.energies[:count] for levels in found]))
+    return Spectrum(times, energies, s, tuple(found), source, progress)
+
+
+def _as_times(times: ArrayLike | None, start: float, stop: float) -> np.ndarray:
+    """Return a read-only copy of the times, which must lie within the run."""
+    if times is None:
+        return read_only(np.linspace(start, stop, _DEFAULT_TIMES if stop > start else 1))
+    times = _checks.real_array(times, "times").flatten()
+    slack = _SLACK * (stop - start)
+    if not len(times) or times.min() < start - slack or times.max() > stop + slack:
+        raise ValueError(f"times must be one or more times from {start:g} to {stop:g}.")
+    return read_only(times)
+
+
+def _along_sweep(source: SweepLevels, times: np.ndarray, count: int, bar: Any) -> list[Levels]:
+    """Return exactly ``count`` levels at each time."""
+    solver = source.solver
+    weights = source.weights(times)
+    found: list[Any] = [None] * len(times)
+
+    def solve(start: int, stop: int) -> None:
+        for i in range(start, stop):
+            found[i] = solver.solve(weights[i], count, whole=False, report=lambda: bar.update(0))
             bar.update()
-    # Where levels are degenerate, the neighbour that tells them apart chooses their basis.
-    anchor = int(np.argmax([sum(m[0] < count for m in at.multiplets) for at in found]))
-    found[anchor] = replace(found[anchor], vectors=_fix_phases(found[anchor].vectors))
-    for i in [*range(anchor + 1, len(found)), *range(anchor - 1, -1, -1)]:
-        found[i] = _align(found[i], found[i - 1 if i > anchor else i + 1].vectors)
-    energies = np.array([at.energies[:count] for at in found])
-    degeneracies = np.array([len(at.multiplets[0]) for at in found])
-    return Spectrum(times, energies, degeneracies, np.array(gaps), tuple(found))
+
+    if solver.dim in _THREADED_DIMS:
+        solve(0, 1)  # alone, since it prepares what all times share
+        seconds = _SECONDS_PER_ENTRY * len(times) * count * solver.dim
+        spread(lambda start, stop: solve(start + 1, stop + 1), len(times) - 1, seconds)
+    else:
+        solve(0, len(times))
+    return found
 
 
-def _align(levels: Levels, neighbour: np.ndarray) -> Levels:
-    """Turn each multiplet's basis as close as possible to the neighbouring time's vectors."""
-    vectors = levels.vectors.astype(np.result_type(levels.vectors, neighbour))
-    shared = min(vectors.shape[1], neighbour.shape[1])
-    signs = np.sign(np.vecdot(vectors.T[:shared], neighbour.T[:shared]))
-    vectors[:, :shared] *= signs + (signs == 0)
-    for members in levels.multiplets:
-        if len(members) > 1 and members.start < shared:
-            block = slice(members.start, members.stop)
-            left, _, right = np.linalg.svd(vectors[:, block].conj().T @ neighbour[:, block])
-            left[:, : len(right)] = left[:, : len(right)] @ right
-            vectors[:, block] = vectors[:, block] @ left
-    return replace(levels, vectors=vectors)
+def _lowest(levels: Levels, count: int) -> Levels:
+    return Levels(levels.energies[:count], levels.vectors[:, :count], levels.residual, levels.tie)
