@@ -1,40 +1,103 @@
-"""Instantaneous levels and their populations along a sweep."""
+"""Instantaneous levels and their populations along a sweep or track."""
 
 from typing import Any
 
 import numpy as np
 
+from .. import _checks
 from ..dynamics import MinimumGap, Spectrum
 from ._axes import axes
 
+_MAX_LEGEND_LEVELS = 10
+
 
 def plot_spectrum(
-    spectrum: Spectrum, *, gap: MinimumGap | None = None, relative: bool = False, ax: Any = None
+    spectrum: Spectrum,
+    *,
+    gap: MinimumGap | None = None,
+    relative: bool = False,
+    x: str = "time",
+    ax: Any = None,
 ) -> Any:
-    """Plot the levels against time.
+    """Plot the levels, following each through its crossings.
+
+    A level is named by its place at the first time. It is dashed where the run cannot reach it.
 
     Args:
         spectrum: What ``spectrum`` returned.
         gap: What ``minimum_gap`` returned, to mark it.
         relative: Whether to measure energies from the instantaneous ground level.
+        x: ``"time"``, or ``"s"`` for the annealing parameter.
         ax: The axes to draw on.
+
+    Returns:
+        The axes.
+
+    >>> from qiskit_adiabatic import TimeDependentHamiltonian, spectrum
+    >>> sweep = TimeDependentHamiltonian.annealing("X", "Z", duration=10)
+    >>> plot_spectrum(spectrum(sweep), x="s").get_xlabel()
+    's'
     """
-    ax, energies = axes(ax), spectrum.energies - relative * spectrum.energies[:, :1]
-    ax.plot(spectrum.times, energies, marker="_" if len(energies) == 1 else "")
+    positions = _positions(spectrum, x)
+    order = np.argsort(spectrum.times, kind="stable")
+    energies = spectrum.energies - spectrum.energies[:, :1] if relative else spectrum.energies
+    followed = np.take_along_axis(energies, spectrum.branches, axis=1)[order]
+    reachable = np.take_along_axis(spectrum.reachable, spectrum.branches, axis=1)[order]
+    ax = axes(ax)
+    marker = "_" if len(positions) == 1 else ""
+    for n, (levels, is_reachable) in enumerate(zip(followed.T, reachable.T, strict=True)):
+        label = f"level {n}" if followed.shape[1] <= _MAX_LEGEND_LEVELS else None
+        if is_reachable.all():
+            ax.plot(positions[order], levels, marker=marker, label=label)
+        else:
+            label = f"{label}, unreachable" if label and not is_reachable[0] else label
+            (line,) = ax.plot(positions[order], levels, "--", marker=marker, label=label)
+            solid = np.where(is_reachable, levels, np.nan)
+            ax.plot(positions[order], solid, color=line.get_color())
     if gap is not None:
-        order = np.argsort(spectrum.times)
-        low = np.interp(gap.time, spectrum.times[order], energies[order, 0])
-        ends = low, low + gap.gap
-        ax.plot([gap.time] * 2, ends, "k_-", label=f"gap {gap.gap:.3g} at t = {gap.time:.3g}")
-        ax.legend()
-    ax.set(xlabel="time", ylabel="energy above the ground level" if relative else "energy")
+        # The gap starts from the lowest level that can be reached, which need not be the lowest.
+        lowest = np.take_along_axis(energies, spectrum.reachable.argmax(axis=1)[:, None], axis=1)
+        bottom = np.interp(gap.time, spectrum.times[order], lowest[order, 0])
+        symbol, place = ("s", gap.s) if x == "s" else ("t", gap.time)
+        label = f"gap {gap.gap:.3g} at {symbol} = {place:.3g}"
+        ax.plot([place, place], [bottom, bottom + gap.gap], "k_-", label=label)
+    ax.set(xlabel=x, ylabel="energy above the ground level" if relative else "energy")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small")
     return ax
 
 
-def plot_populations(spectrum: Spectrum, result: Any, *, ax: Any = None) -> Any:
-    """Plot each level's probability against time, for a run at the spectrum's times."""
-    ax, populations = axes(ax), spectrum.populations(result)
-    ax.plot(spectrum.times, populations, label=[f"level {n}" for n in range(populations.shape[1])])
-    ax.set(xlabel="time", ylabel="population")
-    ax.legend()
+def plot_populations(spectrum: Spectrum, result: Any, *, x: str = "time", ax: Any = None) -> Any:
+    """Plot the probability of each level, counted from the lowest at each time.
+
+    Args:
+        spectrum: What ``spectrum`` returned.
+        result: What ``evolve`` returned for the same times.
+        x: ``"time"``, or ``"s"`` for the annealing parameter.
+        ax: The axes to draw on.
+
+    Returns:
+        The axes.
+
+    >>> from qiskit_adiabatic import TimeDependentHamiltonian, evolve, spectrum
+    >>> sweep = TimeDependentHamiltonian.annealing("X", "Z", duration=10)
+    >>> len(plot_populations(spectrum(sweep), evolve(sweep, num_points=101)).lines)
+    2
+    """
+    positions = _positions(spectrum, x)
+    populations = spectrum.populations(result)
+    ax = axes(ax)
+    for n, column in enumerate(populations.T):
+        ax.plot(positions, column, label=f"level {n}" if n < _MAX_LEGEND_LEVELS else None)
+    ax.set(xlabel=x, ylabel="population")
+    ax.legend(fontsize="small")
     return ax
+
+
+def _positions(spectrum: Spectrum, x: str) -> np.ndarray:
+    _checks.choice(x, "x", ("time", "s"))
+    if x == "time":
+        return spectrum.times
+    if spectrum.s is None:
+        raise ValueError('x="s" needs a sweep made by TimeDependentHamiltonian.annealing.')
+    return spectrum.s

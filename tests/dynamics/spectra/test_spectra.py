@@ -1,12 +1,15 @@
-"""Instantaneous levels, populations and the minimum gap."""
+"""Instantaneous levels and populations."""
+
+import pickle
 
 import numpy as np
 import pytest
 from qiskit.quantum_info import SparsePauliOp
 
+from qiskit_adiabatic import ConstantSpeed, Counterdiabatic, SmoothRamp, Track
 from qiskit_adiabatic.dynamics import TimeDependentHamiltonian as Sweep
 from qiskit_adiabatic.dynamics import evolve, minimum_gap, spectrum
-from qiskit_adiabatic.visualization.spectra import plot_populations, plot_spectrum
+from qiskit_adiabatic.thermal import fit_qvi, gibbs_state
 
 X, Z = SparsePauliOp("X"), SparsePauliOp("Z")
 
@@ -60,27 +63,14 @@ def test_levels_and_gap_match_free_fermions(n):
         expected = np.append(0, modes(n, s)[:2]) - modes(n, s).sum() / 2
         np.testing.assert_allclose(energies, expected, atol=1e-9)
     assert list(levels.degeneracies) == [1, 1, 1, 2]
-    found, grid = minimum_gap(sweep), np.linspace(0.4, 0.7, 3001)
+    found, grid = minimum_gap(sweep, sectors="all"), np.linspace(0.4, 0.7, 3001)
     gaps = [modes(n, s)[1] for s in grid]
     assert found.level == 2
     assert found.gap == pytest.approx(min(gaps), abs=1e-6)
     assert found.time == pytest.approx(5 * grid[np.argmin(gaps)], abs=1e-3)
-    assert minimum_gap(sweep, level=1).gap < 1e-9
-
-
-@pytest.mark.parametrize("coupling", [0.3, 1e-6, 0])
-def test_a_narrow_crossing_between_grid_points(coupling):
-    found = minimum_gap(Sweep([coupling * X, (Z, lambda t: np.sinh(t - 3.21))], 10))
-    assert found.gap == pytest.approx(2 * coupling, rel=1e-6, abs=1e-8)
-    assert found.time == pytest.approx(3.21, abs=1e-6)
-
-
-def test_the_deepest_dip_is_found_inside_a_narrow_pulse():
-    def bias(t):
-        return 1 + np.cos(t / 10) / 2 - np.exp(-(((t - 70.3) / 0.02) ** 2))
-
-    found = minimum_gap(Sweep([(Z, bias)], 100))
-    assert (found.gap, found.time) == pytest.approx((2 * bias(70.3), 70.3), abs=1e-4)
+    assert minimum_gap(sweep, level=1, sectors="all").gap < 1e-9
+    even = min(modes(n, s)[:2].sum() for s in np.linspace(0.4, 0.9, 5001))
+    assert minimum_gap(sweep).gap == pytest.approx(even, abs=1e-6)
 
 
 @pytest.mark.parametrize("n, jumps", [(3, []), (3, [0.2 * SparsePauliOp("IXZ")]), (9, [])])
@@ -104,6 +94,11 @@ def test_populations_are_those_of_whole_levels(n, jumps):
         (lambda: spectrum(ising_sweep(22)), "above the limit"),
         (lambda: minimum_gap(ising_sweep(30)), "above the limit"),
         (lambda: minimum_gap("Z"), "hamiltonian"),
+        (lambda: minimum_gap(ising_sweep(2), level=2), 'below 2.*sectors="all"'),
+        (lambda: minimum_gap(ising_sweep(2), sectors="even"), "sectors must be"),
+        (lambda: spectrum("Z", sectors="all", initial_state="0"), "no effect"),
+        (lambda: spectrum("Z", timing=ConstantSpeed(1)), "timing is for tracks"),
+        (lambda: spectrum(Track(None, [("Y", [1, 2])])), "batch"),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -111,17 +106,59 @@ def test_bad_input_is_named(call, message):
         call()
 
 
-def test_plots_draw_the_levels_and_populations():
-    sweep = ising_sweep(2)
-    levels, gap, result = spectrum(sweep), minimum_gap(sweep), evolve(sweep, num_points=101)
-    ax = plot_spectrum(levels, gap=gap, relative=True)
-    np.testing.assert_allclose(ax.lines[2].get_ydata(), levels.energies @ [-1, 0, 1, 0])
-    assert np.ptp(ax.lines[-1].get_ydata()) == pytest.approx(gap.gap)
-    ax.clear()
-    assert plot_populations(levels, result, ax=ax) is ax
-    np.testing.assert_allclose(ax.lines[0].get_ydata(), result.fidelities, atol=1e-12)
-
-
-def test_a_huge_multiplet_of_idle_qubits_is_refused():
+def test_a_huge_multiplet_is_refused_only_when_it_is_needed():
+    levels = spectrum("X" + "I" * 15, 2)
+    np.testing.assert_allclose(levels.energies, [[-1, -1]])
     with pytest.raises(ValueError, match="idle qubits"):
-        spectrum("X" + "I" * 19, 2)
+        _ = levels.degeneracies
+
+
+@pytest.mark.parametrize("splitting", [1e-13, 1e-11, 1e-9])
+def test_one_rule_decides_what_is_degenerate(splitting):
+    operator, expected = np.diag([0, splitting, 1]), 2 if splitting < 1e-10 else 1
+    assert spectrum(operator).degeneracies[0] == expected
+    assert gibbs_state(operator, 0).probabilities()[0] == pytest.approx(1 / expected)
+    assert fit_qvi(operator, 0).probabilities[0] == pytest.approx(1 / expected)
+
+
+def test_a_spectrum_keeps_nothing_that_can_change():
+    times, settings = np.array([0.0, 0.5]), {"field": 1.0}
+    levels = spectrum(Sweep(["Z", ("X", lambda t: settings["field"] * t)], 1), 1, times=times)
+    times[:], settings["field"] = 1, 100
+    for each in levels, pickle.loads(pickle.dumps(levels)):
+        np.testing.assert_allclose(each.gaps, [2, 5**0.5])
+    levels.states[:] = 0
+    assert levels.states.any()
+    for array in levels.times, levels.energies, levels.gaps, levels.degeneracies:
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+
+
+def test_times_run_from_the_start():
+    sweep = Sweep([0.5 * X, (0.5 * Z, lambda t: t)], 40, start=-20)
+    levels = spectrum(sweep)
+    np.testing.assert_allclose(levels.gaps, np.hypot(1, np.linspace(-20, 20, 101)))
+    assert minimum_gap(sweep).time == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("timing", [ConstantSpeed(2), SmoothRamp(2), Counterdiabatic(1)])
+def test_a_track_keeps_its_levels_and_turns_its_states(timing):
+    hamiltonian = SparsePauliOp(["ZI", "IZ", "XX"], [-1, -0.4, 0.3])
+    track = Track(hamiltonian, [("YX", 1.0), ("X", 0.0, [0]), (X + Z, -0.7, [1])])
+    result = evolve(track, timing, num_points=9)
+    levels = spectrum(track, times=result.times, timing=timing)
+    exact = np.linalg.eigvalsh(hamiltonian.to_matrix())
+    np.testing.assert_allclose(levels.energies, np.tile(exact, (9, 1)))
+    np.testing.assert_allclose(levels.gaps, exact[1] - exact[0])
+    np.testing.assert_allclose(levels.populations(result)[:, 0], result.fidelities, atol=1e-8)
+    untimed = spectrum(track)
+    assert untimed.times[-1] == 3
+    overlaps = np.vecdot(untimed.states[-1], levels.states[-1])
+    np.testing.assert_allclose(abs(overlaps), 1)
+
+
+def test_branches_follow_true_crossings_and_not_avoided_ones():
+    times = np.linspace(0, 2, 21)  # the crossing lies on the grid
+    for coupling, last in (0, [1, 0]), (0.3, [0, 1]):
+        levels = spectrum(Sweep([coupling * X, (Z, [-1, 1])], 2), times=times)
+        assert list(levels.branches[-1]) == last

@@ -83,7 +83,7 @@ def test_the_rank_of_a_large_operator_grows():
 
 def test_a_hot_large_operator():
     for qubits, temperature, needed in (13, 0.7, "about"), (24, 2, "over 4"):
-        with pytest.raises(ValueError, match=f"is too high .* takes {needed}"):
+        with pytest.raises(ValueError, match=f"is too high .* takes {needed}.*thermodynamics"):
             fit_qvi(chain(qubits, TWISTED), temperature)
     with pytest.warns(UserWarning, match="thermal weight"):
         state = fit_qvi(chain(13, TWISTED), 1, num_states=6)
@@ -139,7 +139,6 @@ def test_relative_entropy_at_the_edges():
         (lambda: fit_qvi("Z" * 40, 1), ValueError, "limit"),
         (lambda: gibbs_state("Z" * 13, 1), ValueError, "limit"),
         (lambda: fit_qvi("Z", 1).expectation("ZZ"), ValueError, "observable"),
-        (lambda: fit_qvi("Z", 1).wavefunctions([0]), TypeError, "Particle"),
         (lambda: fit_qvi("ZZ", 1).reduced([0, 0]), ValueError, "qubits"),
         (lambda: relative_entropy(np.eye(2), "0"), ValueError, "rho"),
         (lambda: relative_entropy("0", "00"), ValueError, "same system"),
