@@ -12,7 +12,7 @@ from . import kernel
 from .pauli import multiply
 
 # A remainder below this share of a product is rounding: the vectors span an invariant space.
-_BREAKDOWN = 1e-14
+BREAKDOWN = 1e-14
 
 _summing_kernel = partial(kernel, fastmath={"contract", "reassoc"})  # so that sums use all lanes
 
@@ -83,7 +83,7 @@ def lanczos_steps(
         alphas[step] = inner(now, following)
         _add_multiple(following, -alphas[step], now)
         betas[step] = np.sqrt(inner(following, following))
-        if betas[step] <= _BREAKDOWN * (abs(alphas[step]) + previous_beta):
+        if betas[step] <= BREAKDOWN * (abs(alphas[step]) + previous_beta):
             betas[step] = 0.0
             return step + 1
         _scale(following, 1 / betas[step])
@@ -114,7 +114,7 @@ def orthonormalize(basis: np.ndarray, row: int, num_near: int, components: np.nd
             components[j] += component
         before = length
         length = np.sqrt(inner(v, v).real)
-        if length <= _BREAKDOWN * original:
+        if length <= BREAKDOWN * original:
             return 0.0
         if first == 0 and length > 0.5 * before:  # little cancelled, so rounding left no trace
             _scale(v, 1 / length)
