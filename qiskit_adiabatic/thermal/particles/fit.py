@@ -1,137 +1,179 @@
-"""Variational inference for a particle: the best states in a basis, and how good they are."""
+"""Variational inference for a particle: one function for each procedure, and their result."""
 
-import warnings
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
+from ..._kernels.threads import one_blas_thread
+from ...exceptions import AccuracyWarning, TruncationWarning, warn
 from ..results import with_fixed_signs
-from .bases import MAX_FUNCTIONS, FourierBasis
-from .energy import energy, hamiltonian, moments
-from .family import FlowedBasis
-from .growth import converge
-from .matrices import gauss_rules, wall_weights
-from .optimize import minimize_energy
-from .problem import Problem
+from ..weights import boltzmann_exponents, needed_rank
+from .elements.solver import solve_line
+from .family import BasisLike, FlowedBasis, FlowLike
+from .matrices import wall_weights
+from .particle import Particle
+from .request import TOLERANCES, Request, Solution
 from .state import ParticleState
+from .tables import SplinePotential
+from .variational.descent import LEAST_WEIGHT, descend_in_basis
+from .variational.energy import hamiltonian
+from .variational.fixed import best_states, checked, polished
+from .variational.growth import grow
+from .variational.layout import Layout
 
-
-def _polish(problem: Problem, space: FlowedBasis, superposition: bool) -> FlowedBasis:
-    """Fit the flow to the kept states, whose best coefficients are always eigenvectors.
-
-    The loss is the free energy. If the number of states is fixed and they may mix, it is the
-    sum of their levels, which has the same ideal minimum but feels every level alike.
-    """
-    if FourierBasis in space.kinds:  # a periodic box could lower a level by shrinking
-        return space
-    rules = gauss_rules(space, *((2, 32) if space.dim == 1 else (1.4, 12)))
-
-    def loss(trial: FlowedBasis) -> tuple[float, np.ndarray]:
-        levels, vectors = _states(
-            problem, hamiltonian(problem.particle, trial, rules), superposition
-        )
-        even = problem.num_states and superposition
-        log_p = np.full(len(levels), -np.log(len(levels))) if even else problem.log_weights(levels)
-        p = np.exp(log_p)
-        mean, gradient = energy(
-            problem.particle, trial, rules, moments(trial, rules, vectors * p**0.5)
-        )
-        # F with the entropy measured from its largest value, which keeps the loss positive.
-        entropy = -p @ np.maximum(log_p, -1e3) - np.log(len(space.indices))
-        return mean - (0 if even else problem.temperature * entropy), gradient
-
-    steps = int(min(1000, 1e10 / len(space.indices) ** 3))
-    return minimize_energy(space, loss, steps, 1e-15) if steps > 2 else space
-
-
-def _states(
-    problem: Problem, matrix: np.ndarray, superposition: bool, rank: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the levels and coefficients of the best states in a basis."""
-    if superposition:
-        top = rank or problem.num_states or len(matrix)
-        subset = (0, top - 1) if 8 * top < len(matrix) else None
-        levels, vectors = eigh(matrix, subset_by_index=subset, driver="evr" if subset else "evd")
-    else:
-        order = np.argsort(matrix.diagonal(), kind="stable")
-        levels, vectors = matrix.diagonal()[order], np.eye(len(matrix))[:, order]
-    count = rank or problem.rank(levels)
-    return levels[:count], vectors[:, :count]
-
-
-def _other_levels(problem: Problem, space: FlowedBasis, count: int) -> np.ndarray:
-    """Return the levels of a larger basis with the same flow; a smaller, if that is too big."""
-    larger = len(space.indices) * 1.6**space.dim < MAX_FUNCTIONS / 2
-    sizes = [int(1.4 * n) + 12 // space.dim if larger else int(0.9 * n) for n in space.sizes]
-    other = replace(space, indices=problem.indices(sizes))
-    levels = np.linalg.eigvalsh(hamiltonian(problem.particle, other))
-    return np.pad(levels, (0, max(count - len(levels), 0)), constant_values=np.inf)
-
-
-def _missing_weight(problem: Problem, count: int, levels: np.ndarray, other: np.ndarray) -> float:
-    """Return the weight above ``count``: from levels that two bases agree on, then Weyl's."""
-    landscape, temperature = problem.particle.landscape, problem.temperature
-    shared = min(len(levels), len(other))
-    apart = abs(levels[:shared] - other[:shared]) > 0.02 * max(temperature, landscape.zero_point)
-    trusted = max(count, int(np.argmax(np.append(apart, True))))
-    best = min(levels, other, key=lambda each: -len(each))
-    weights = np.exp((log_p := problem.log_weights(best[:trusted])) - log_p[0])
-    edge, rest = best[trusted - 1 : trusted + 1].mean(), 0.0
-    if edge - best[0] < 40 * temperature:
-        edge = max(landscape.height_of(trusted), best[0]) if trusted > 1 else edge
-        region = landscape.region(min(edge + 12 * temperature, 0.98 * landscape.rim))
-        rest = region.weight_above(edge, temperature) * np.exp((best[0] - edge) / temperature)
-    return float((weights[count:].sum() + rest) / (weights.sum() + rest))
+# A fit warns when a level that the user's family limits is off by more than this share of its
+# height, or when more than this weight lies at a rim, at a box's walls or at a table's ends.
+_NOTABLE_ERROR = 1e-3
+_NOTABLE_WEIGHT = 1e-5
+_TABLE_END = 0.02  # the share of a table's range that counts as its end
 
 
 def fit_particle(
-    problem: Problem, always_flow: bool, superposition: bool, descend: Callable | None, show: bool
+    particle: Particle,
+    temperature: float,
+    *,
+    num_states: int | None = None,
+    basis: BasisLike = None,
+    flow: FlowLike = "auto",
+    superposition: bool = True,
+    tolerance: float | None = None,
+    adam: dict[str, Any] | None = None,
+    progress: bool = True,
 ) -> ParticleState:
-    """Fit the state, by diagonalising or by ``descend``, and estimate its errors."""
-    particle, rank = problem.particle, None
-    restricted = not all(problem.grows) or not superposition or descend is not None
-    if any(problem.grows):
-        space, spectrum, changes, vectors = converge(problem, always_flow or restricted, show)
-        rank, other = vectors.shape[1], spectrum + changes
-        levels = spectrum[:rank]
-    else:
-        space = problem.flowed(problem.space())
-    if restricted:
-        space = space if descend else _polish(problem, space, superposition)
-        matrix = hamiltonian(particle, space)
-        levels, vectors = _states(problem, matrix, superposition, rank)
-    log_p = problem.log_weights(levels)
-    if descend:
-        space, levels, vectors, log_p = descend(particle, space, matrix, log_p)
-        matrix = hamiltonian(particle, space)
-    count = len(levels)
-    if not all(problem.grows):
-        spectrum, other = np.linalg.eigvalsh(matrix), _other_levels(problem, space, count)
-    errors = abs(levels - other[:count])
-    walls = wall_weights(space, vectors)
-    if walls.max() > 1e-5:
-        warnings.warn(
+    """Choose the procedure that the settings of :func:`fit_qvi` call for, and run it."""
+    particle = replace(particle)  # The potential may have changed since its wells were found.
+    with one_blas_thread():
+        landscape = particle.landscape
+        request = Request(particle, temperature, num_states, tolerance or TOLERANCES[particle.dim])
+        if not num_states and temperature and particle.dim > 1:
+            landscape.require_bound(landscape.weight_at_rim(temperature), temperature)
+        is_automatic = superposition and adam is None
+        if is_automatic and particle.dim == 1 and basis is None and flow == "auto":
+            state = _as_state(request, solve_line(request, progress))
+        else:
+            layout = Layout(request, basis, flow)
+            if adam is not None:
+                state = _fit_by_adam(layout, adam)
+            elif is_automatic and all(layout.grows):
+                state = _fit_growing(layout, flow != "auto", progress)
+            else:
+                state = _fit_restricted(layout, superposition, progress)
+        _warn_at_table_ends(particle, state, num_states)
+    return state
+
+
+def _fit_growing(layout: Layout, always_flow: bool, progress: bool) -> ParticleState:
+    """Enlarge a flowed basis until the levels have converged."""
+    solution = grow(layout, always_flow, progress)
+    return _as_state(layout.request, _with_box_errors(layout.request, solution))
+
+
+def _fit_restricted(layout: Layout, superposition: bool, progress: bool) -> ParticleState:
+    """Find the best states of a family that the user has limited, by its size or to a flow alone."""
+    request = layout.request
+    space, converged = _start(layout, progress)
+    space = polished(request, space, superposition)
+    rank = len(converged.levels) if converged else None
+    levels, vectors = best_states(request, hamiltonian(request.particle, space), superposition, rank)
+    solution = checked(layout, space, levels, vectors, converged)
+    remedy = "Use a larger basis" if superposition else "Allow superposition"
+    return _as_state(request, _with_box_errors(request, solution, remedy))
+
+
+def _fit_by_adam(layout: Layout, settings: dict[str, Any]) -> ParticleState:
+    """Descend on coefficients, weights and flow together, as the paper does."""
+    request, superposition = layout.request, settings["superposition"]
+    space, converged = _start(layout, settings["progress"])
+    count = request.num_states
+    if count is None:
+        rank = len(converged.levels) if converged else None
+        levels, _ = best_states(request, hamiltonian(request.particle, space), superposition, rank)
+        count = needed_rank(request.log_weights(levels), LEAST_WEIGHT)
+    found = descend_in_basis(request.particle, space, request.temperature, count, settings)
+    solution = checked(layout, found.space, found.levels, found.vectors, converged)
+    remedy = "Raise num_steps or the temperature" if superposition else "Allow superposition"
+    state = _as_state(request, _with_box_errors(request, solution, remedy))
+    return replace(state, log_probabilities=found.log_weights, method="adam")
+
+
+def _start(layout: Layout, progress: bool) -> tuple[FlowedBasis, Solution | None]:
+    """Return a basis to start from, and the converged fit in it if any size had to be found."""
+    if not any(layout.grows):
+        return layout.flowed(layout.space()), None
+    converged = grow(layout, always_flow=True, progress=progress)
+    return converged.space, converged
+
+
+def _with_box_errors(request: Request, solution: Solution, remedy: str | None = None) -> Solution:
+    """Add the errors that a Fourier box causes. Warn of them, or of others that have a remedy."""
+    scales = request.scales(solution.levels)
+    walls = wall_weights(solution.space, solution.vectors)
+    if walls.max() > _NOTABLE_WEIGHT:
+        warn(
             f"The Fourier box is too small: a state has a weight of {walls.max():.1g} at its "
             "walls. Raise the basis's width, or leave its width and center to the fit.",
-            stacklevel=3,
+            TruncationWarning,
         )
-    elif restricted and (errors > 1e-3 * levels).any():
-        remedy = "Raise num_steps or the temperature" if descend else "Use a larger basis"
-        warnings.warn(
-            f"The levels are off by up to {errors.max():.1g}; see level_errors. "
-            f"{remedy if superposition else 'Allow superposition'}.",
-            stacklevel=3,
-        )
+    elif remedy and (solution.errors > _NOTABLE_ERROR * scales).any():
+        message = f"The levels are off by up to {solution.errors.max():.1g}; see level_errors."
+        warn(f"{message} {remedy}.", AccuracyWarning)
+    return solution._replace(errors=solution.errors + (walls + 1e-13) * scales)
+
+
+def _as_state(request: Request, solution: Solution) -> ParticleState:
+    """Weigh the states of a solution, and those that it leaves out."""
+    landscape, temperature = request.landscape, request.temperature
+    levels = solution.levels
+    resolution = request.resolution(levels, solution.errors[0])
+
+    def factors(heights: np.ndarray) -> np.ndarray:
+        return np.exp(boltzmann_exponents(heights - levels[0], temperature, resolution))
+
+    omitted = solution.omitted_counts * factors(solution.omitted_levels)
+    total = factors(levels).sum() + omitted.sum()
+    if landscape.rim < np.inf and not request.num_states:
+        at_rim = omitted[-1] / total
+        landscape.require_bound(at_rim, temperature)
+        if at_rim > max(_NOTABLE_WEIGHT, 10 * request.tolerance):
+            warn(
+                f"About {at_rim:.1g} of the weight is at the rim of the well, and is left out "
+                "(missing_weight). Lower the temperature, or give domain= for a box.",
+                TruncationWarning,
+            )
     return ParticleState(
-        temperature=problem.temperature,
-        levels=levels + particle.landscape.floor,
-        log_probabilities=log_p,
-        vectors=with_fixed_signs(vectors),
-        method="adam" if descend else "variational",
-        missing_weight=_missing_weight(problem, count, spectrum, other),
-        level_errors=errors + (walls + 1e-13) * levels + problem.rounding,
-        basis=space,
-        hbar=particle.hbar,
+        temperature=temperature,
+        levels=levels + landscape.floor,
+        log_probabilities=request.log_weights(levels, solution.errors[0]),
+        vectors=with_fixed_signs(solution.vectors),
+        method="variational",
+        missing_weight=float(omitted.sum() / total),
+        level_errors=solution.errors + landscape.rounding,
+        resolution=resolution,
+        omitted_levels=solution.omitted_levels + landscape.floor,
+        omitted_counts=solution.omitted_counts,
+        basis=solution.space,
+        hbar=request.particle.hbar,
     )
+
+
+def _warn_at_table_ends(particle: Particle, state: ParticleState, num_states: int | None) -> None:
+    """Warn if the state, or a level that was asked for, leans on the end of a table."""
+    coordinates = particle.coordinates
+    if not isinstance(particle.potential, SplinePotential) or not coordinates.has_walls:
+        return
+
+    def nearness(*x: np.ndarray) -> np.ndarray:
+        points = np.stack(x, axis=-1)
+        distances = np.minimum(points - coordinates.lower, coordinates.upper - points)
+        in_ends = (distances / (_TABLE_END * coordinates.periods))[..., coordinates.walled]
+        return np.exp(-(in_ends**2)).sum(axis=-1)
+
+    weights = state._diagonal(nearness)
+    weight = weights.max() if num_states else state.probabilities @ weights
+    if weight > _NOTABLE_WEIGHT / 100:
+        warn(
+            f"The states reach the end of the table, with a weight of {weight:.1g}, and are held "
+            "there by a hard wall. Extend the table, or lower the temperature or num_states.",
+            TruncationWarning,
+        )

@@ -8,6 +8,7 @@ from ... import _checks
 
 _KNOT_SPAN = 1.3  # in half-widths of the region that the basis covers
 _SLIGHT = 0.01  # a change in a parameter that costs a large basis nothing
+_MAX_NEWTON_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,17 @@ class TanhFlow:
 
     This is the paper's Eq. 42 with a linear term. With a > 0 and every C ≥ 0 it maps the real
     line onto itself, so ψ(f(x)) √det ∇f keeps inner products. The fit finds A, c, a, b and C.
+    A coordinate whose basis is tied to a wall or a ring is left as it is.
 
     Args:
         num_knots: The number of tanh terms, evenly spaced over the region that the states fill.
         overlap: The width of each term, in knot spacings.
         mix: Whether A may mix coordinates.
+
+    >>> from qiskit_adiabatic.thermal import HermiteBasis, Particle, fit_qvi
+    >>> quartic = Particle(lambda x: x**4)
+    >>> fit_qvi(quartic, 0, basis=HermiteBasis(3), flow=TanhFlow(8)).energies.round(5)
+    array([0.66799])
     """
 
     num_knots: int = 14
@@ -33,10 +40,22 @@ class TanhFlow:
         object.__setattr__(self, "overlap", _checks.positive(self.overlap, "overlap"))
         _checks.choice(self.mix, "mix", (True, False))
 
-    def knots(self) -> tuple[np.ndarray, float]:
+    def _knots(self) -> tuple[np.ndarray, float]:
         """Return the knots and the width of their terms."""
         spacing = 2 * _KNOT_SPAN / max(self.num_knots, 1)
         return spacing * (np.arange(self.num_knots) + 0.5) - _KNOT_SPAN, self.overlap * spacing
+
+
+class Columns:
+    """Where each parameter of a flow stands in a row of its table."""
+
+    def __init__(self, dim: int) -> None:
+        self.mixing = slice(0, dim)  # a row of B
+        self.offset = dim  # c
+        self.warp = slice(dim + 1, None)  # b, a and the C's
+        self.shift = dim + 1  # b
+        self.slope = dim + 2  # a
+        self.weights = slice(dim + 3, None)  # the C's
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +66,12 @@ class Bijection:
     cube; z = B y − c is linear; u = radius f(z) acts on each coordinate.
 
     Attributes:
-        table: One row per coordinate: that row of B, then c, b, a and the C's.
+        origin: The centre of the states.
+        frame: The matrix ∂y/∂x.
+        radii: How far in u the functions on each coordinate reach.
+        knots: The centres of the tanh terms.
+        width: Their width.
+        table: The parameters: one row for each coordinate, laid out as :class:`Columns` says.
         free: Which entries of the table a fit may change.
     """
 
@@ -59,49 +83,75 @@ class Bijection:
     table: np.ndarray
     free: np.ndarray
 
+    def __post_init__(self) -> None:
+        for array in self.origin, self.frame, self.radii, self.knots, self.table, self.free:
+            array.flags.writeable = False
+
     @property
     def dim(self) -> int:
         """The number of coordinates."""
         return len(self.origin)
 
     @property
+    def columns(self) -> Columns:
+        """The layout of the table."""
+        return Columns(self.dim)
+
+    @property
+    def mixing(self) -> np.ndarray:
+        """The matrix B = ∂z/∂y."""
+        return self.table[:, : self.dim]
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The vector c."""
+        return self.table[:, self.dim]
+
+    @property
     def linear(self) -> np.ndarray:
         """The matrix ∂z/∂x."""
-        return self.table[:, : self.dim] @ self.frame
+        return self.mixing @ self.frame
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Return limits on the free parameters, within which the map stays a bijection."""
-        dim, eye = self.dim, np.eye(self.dim, dtype=bool)
-        lower, upper = np.zeros(self.table.shape), np.full(self.table.shape, 20.0)
-        lower[:, :dim], upper[:, :dim] = np.where(eye, 0.2, -1), np.where(eye, 5, 1)
-        lower[:, dim : dim + 3] = -2, -20, 0.02
-        upper[:, dim] = 2
-        return lower[self.free], upper[self.free]
+        columns, on_diagonal = self.columns, np.eye(self.dim, dtype=bool)
+        limits = np.empty((*self.table.shape, 2))
+        limits[:, columns.mixing] = np.where(on_diagonal[..., None], (0.2, 5), (-1, 1))
+        limits[:, columns.offset] = -2, 2
+        limits[:, columns.shift] = -20, 20
+        limits[:, columns.slope] = 0.02, 20
+        limits[:, columns.weights] = 0, 20
+        lower, upper = limits[self.free].T
+        return lower, upper
 
     def symmetrized(self) -> "Bijection":
         """Return the map with slight skews removed, so that it keeps a potential's mirrors."""
-        dim, table = self.dim, self.table.copy()
-        skews = np.zeros(table.shape)
-        skews[:, : dim + 2] = table[:, : dim + 2] * (1 - np.eye(dim, dim + 2))
-        skews[:, dim + 3 :] = (table[:, dim + 3 :] - table[:, : dim + 2 : -1]) / 2
-        skews[:, :dim] *= abs(skews[:, :dim]) < _SLIGHT
-        skews[:, dim:] *= abs(skews[:, dim:]).max(axis=1, keepdims=True) < _SLIGHT
-        return replace(self, table=table - skews)
+        columns, table = self.columns, self.table.copy()
+        is_slight_shear = (abs(self.mixing) < _SLIGHT) & ~np.eye(self.dim, dtype=bool)
+        table[:, columns.mixing][is_slight_shear] = 0
+        for row in table:
+            shifts, weights = [columns.offset, columns.shift], row[columns.weights]
+            skews = (weights - weights[::-1]) / 2
+            if abs(np.append(row[shifts], skews)).max() < _SLIGHT:
+                row[shifts] = 0
+                weights -= skews
+        return replace(self, table=table)
 
     def to_z(self, x: np.ndarray) -> np.ndarray:
         """Apply the linear steps to points of shape ``(..., dim)``."""
-        return (x - self.origin) @ self.linear.T - self.table[:, self.dim]
+        return (x - self.origin) @ self.linear.T - self.offsets
 
     def to_x(self, z: np.ndarray) -> np.ndarray:
         """Undo :meth:`to_z`."""
-        return (z + self.table[:, self.dim]) @ np.linalg.inv(self.linear).T + self.origin
+        return (z + self.offsets) @ np.linalg.inv(self.linear).T + self.origin
 
     def terms(self, z: np.ndarray, order: int) -> np.ndarray:
         """Return 1, z and the tanh terms, and their derivatives: ``(order + 1, terms, len(z))``."""
         terms = np.zeros((order + 1, 2 + len(self.knots), len(z)))
-        terms[0, 0], terms[0, 1], terms[1, 1] = 1, z, 1
-        tanh = terms[0, 2:] = np.tanh((z - self.knots[:, None]) / self.width)
-        slope = terms[1, 2:] = (1 - tanh * tanh) / self.width
+        tanh = np.tanh((z - self.knots[:, None]) / self.width)
+        slope = (1 - tanh * tanh) / self.width
+        terms[0, 0], terms[0, 1], terms[0, 2:] = 1, z, tanh
+        terms[1, 1], terms[1, 2:] = 1, slope
         if order > 1:
             terms[2, 2:] = -2 / self.width * tanh * slope
         if order > 2:
@@ -110,19 +160,21 @@ class Bijection:
 
     def warp(self, axis: int, z: np.ndarray, order: int = 1) -> np.ndarray:
         """Return u(z) on one coordinate and its derivatives, of shape ``(order + 1, len(z))``."""
-        return self.radii[axis] * self.table[axis, self.dim + 1 :] @ self.terms(z, order)
+        return self.radii[axis] * self.table[axis, self.columns.warp] @ self.terms(z, order)
 
     def unwarp(self, axis: int, u: np.ndarray) -> np.ndarray:
         """Solve u(z) = u by Newton's method, from a table that resolves every tanh term."""
-        shift, slope, *weights = self.radii[axis] * self.table[axis, self.dim + 1 :]
+        shift, slope, *weights = self.radii[axis] * self.table[axis, self.columns.warp]
         if not any(weights):
             return (u - shift) / slope
+        # In widths: a tanh term is flat beyond 8, and the map is linear from there on.
         steps = np.arange(self.knots[0] / self.width - 8, self.knots[-1] / self.width + 8, 0.125)
         samples = self.width * np.concatenate([[-1e6], steps, [1e6]])
         z = np.interp(u, self.warp(axis, samples)[0], samples)
-        for _ in range(20):
+        for _ in range(_MAX_NEWTON_STEPS):
             value, slope = self.warp(axis, z)
-            z = z - (step := (value - u) / slope)
+            step = (value - u) / slope
+            z = z - step
             if abs(step).max() < 1e-8 * self.width:
                 break
         return z

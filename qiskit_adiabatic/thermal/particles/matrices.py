@@ -10,14 +10,24 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from .bases import Basis, FourierBasis
+from .coordinates import mesh
 from .family import FlowedBasis
-from .landscape import mesh
 
 Field = Callable[[np.ndarray], np.ndarray]  # points (..., dim) to values (...)
+
 _NODES, _WEIGHTS = legendre.leggauss(48)
+_PANEL_PHASE = 44  # the phase of a wave across a panel, whose square 48 nodes integrate fully
+_PANEL_POINTS = np.append(_NODES, [-1 + 1e-13, 1 - 1e-13])
 # Values at a panel's nodes give its last Legendre coefficients, and its values at both ends.
-_FIT = np.linalg.inv(legendre.legvander(_NODES, 47)).T
-_TAIL, _ENDS = _FIT[:, -4:], _FIT @ legendre.legvander([-1, 1], 47).T
+_TO_LEGENDRE = np.linalg.inv(legendre.legvander(_NODES, 47)).T
+_TO_TAIL = _TO_LEGENDRE[:, -4:]
+_TO_ENDS = _TO_LEGENDRE @ legendre.legvander([-1, 1], 47).T
+_PIECES, _MAX_DEPTH = 8, 13  # A rough panel is cut into 8, at most 13 times: to 2e-12 of its width.
+
+# The order of a Gauss rule, over the size of the basis, that integrates a smooth V.
+USUAL_EXCESS = 1.4
+_CACHED_SIZES = 200
+_VALUES_AT_ONCE = 2**18
 
 
 class Rule(NamedTuple):
@@ -38,69 +48,78 @@ def _gauss_rule(kind: type[Basis], size: int, order: int) -> Rule:
     return _rule(kind, size, *kind.rule(order))
 
 
-_small_gauss_rule = lru_cache(64)(_gauss_rule)
+_cached_gauss_rule = lru_cache(64)(_gauss_rule)
 
 
-def gauss_rules(space: FlowedBasis, excess: float, extra: int) -> list[Rule]:
+def gauss_rules(space: FlowedBasis, excess: float = USUAL_EXCESS, extra: int = 12) -> list[Rule]:
     """Return for each coordinate the Gauss rule of order ``excess * size + extra``."""
-    return [
-        (_small_gauss_rule if size < 200 else _gauss_rule)(kind, size, int(excess * size) + extra)
-        for kind, size in zip(space.kinds, space.sizes, strict=True)
-    ]
+    rules = []
+    for kind, size in zip(space.kinds, space.sizes, strict=True):
+        make = _cached_gauss_rule if size < _CACHED_SIZES else _gauss_rule
+        rules.append(make(kind, size, int(excess * size) + extra))
+    return rules
 
 
 def even_rules(space: FlowedBasis, points: int) -> list[Rule]:
     """Return midpoint rules. On a kink, many even points do far better than Gauss's."""
     rules = []
     for kind, size in zip(space.kinds, space.sizes, strict=True):
-        reach, count = kind.extent(size)[1], max(points, 3 * size)
-        nodes = np.linspace(-reach, reach, 2 * count + 1)[1::2]
-        rules.append(_rule(kind, size, nodes, np.full(count, 2 * reach / count)))
+        reach, count = kind.extent(size).reach, max(points, 3 * size)
+        nodes, stretch = kind.unfold(size, np.linspace(-reach, reach, 2 * count + 1)[1::2])
+        rules.append(_rule(kind, size, nodes, stretch * 2 * reach / count))
     return rules
 
 
-def _num_panels(reach: float, wave_number: float) -> int:
-    return 2 * math.ceil(reach * wave_number / 44)
+def panel_edges(reach: float, wave_number: float) -> np.ndarray:
+    """Return the edges of panels on ±reach that are short enough for a product of two waves."""
+    return np.linspace(-reach, reach, 2 * math.ceil(reach * wave_number / _PANEL_PHASE) + 1)
 
 
-def panels(function: Field, reach: float, wave_number: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return nodes and weights on ±reach for a function times two waves, kinks and steps included.
+def panels(function: Field, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split Gauss and Legendre's panels until they resolve a function, kinks and steps included.
 
-    Gauss-Legendre panels short enough for the waves are split until they resolve the function.
+    Returns:
+        The nodes and the weights, with one row for each panel.
     """
-    count = _num_panels(reach, wave_number)
-    half = reach / count
-    middles, nodes, weights = half * (2 * np.arange(count) + 1) - reach, [], []
-    for depth in range(14):
-        samples = function(middles[:, None] + half * np.append(_NODES, [-1 + 1e-13, 1 - 1e-13]))
-        inner = samples[:, :-2]
-        misfit = abs(np.hstack([inner @ _TAIL, inner @ _ENDS - samples[:, -2:]])).max(axis=1)
+    halves, middles = np.diff(edges)[:, None] / 2, (edges[1:] + edges[:-1])[:, None] / 2
+    interior = np.nextafter(edges[0], edges[-1]), np.nextafter(edges[-1], edges[0])
+    most_rough = max(len(edges), 64)  # More than this is noise, which no splitting resolves.
+    nodes, weights = [], []
+    for depth in range(_MAX_DEPTH + 1):
+        samples = function(np.clip(middles + halves * _PANEL_POINTS, *interior))
+        inner, ends = samples[:, :-2], samples[:, -2:]
+        misfits = abs(np.hstack([inner @ _TO_TAIL, inner @ _TO_ENDS - ends])).max(axis=1)
+        scales = abs(inner).max(axis=1)
         if depth == 0:
-            typical = np.median(abs(inner).max(axis=1)) or abs(inner).max()
-        rough = misfit > 1e-11 * 8**depth * np.maximum(abs(inner).max(axis=1), typical)
-        rough &= depth < 13 and rough.sum() <= max(count, 64)
-        nodes.append((middles[~rough, None] + half * _NODES).ravel())
-        weights.append(np.tile(half * _WEIGHTS, (~rough).sum()))
+            typical = np.median(scales) or scales.max()
+        rough = misfits > 1e-11 * _PIECES**depth * np.maximum(scales, typical)
+        rough &= depth < _MAX_DEPTH and rough.sum() <= most_rough
+        nodes.append(np.clip((middles + halves * _NODES)[~rough], *interior))
+        weights.append((halves * _WEIGHTS)[~rough])
         if not rough.any():
             break
-        half /= 8
-        middles = (middles[rough, None] + half * np.arange(-7, 8, 2)).ravel()
+        halves = halves[rough] / _PIECES
+        middles = (middles[rough] + halves * np.arange(1 - _PIECES, _PIECES, 2)).reshape(-1, 1)
+        halves = halves.repeat(_PIECES, axis=0)
     return np.concatenate(nodes), np.concatenate(weights)
 
 
-def fitted_rules(space: FlowedBasis, field: Field, excess: float = 1.4) -> list[Rule]:
+def fitted_rules(space: FlowedBasis, field: Field, excess: float = USUAL_EXCESS) -> list[Rule]:
     """Return accurate rules for a field: adaptive in one dimension, Gaussian in more."""
     if space.dim > 1:
-        return gauss_rules(space, excess, 12)
+        return gauss_rules(space, excess)
     (kind,), (size,), flow = space.kinds, space.sizes, space.flow
 
-    def along_u(u: np.ndarray) -> np.ndarray:
-        return field(flow.to_x(flow.unwarp(0, u.ravel()).reshape(*u.shape, 1)))
+    def unfolded(t: np.ndarray) -> np.ndarray:
+        z = flow.unwarp(0, kind.unfold(size, t.ravel())[0])
+        return field(flow.to_x(z.reshape(*t.shape, 1)))
 
-    _, reach, wave_number = kind.extent(size)
-    nodes, weights = panels(along_u, reach, wave_number := wave_number * (excess / 1.4))
-    unsplit = len(nodes) == len(_NODES) * _num_panels(reach, wave_number)
-    return [_rule(kind, size, nodes, weights)._replace(proven=unsplit)]
+    extent = kind.extent(size)
+    edges = panel_edges(extent.reach, extent.wave_number * excess / USUAL_EXCESS)
+    t, weights = panels(unfolded, edges)
+    nodes, stretch = kind.unfold(size, t.ravel())
+    rule = _rule(kind, size, nodes, weights.ravel() * stretch)
+    return [rule._replace(proven=len(t) == len(edges) - 1)]
 
 
 def unwarped(space: FlowedBasis, rules: Sequence[Rule]) -> list[np.ndarray]:
@@ -108,75 +127,112 @@ def unwarped(space: FlowedBasis, rules: Sequence[Rule]) -> list[np.ndarray]:
     return [space.flow.unwarp(axis, rule.nodes) for axis, rule in enumerate(rules)]
 
 
+def positions(space: FlowedBasis, rules: Sequence[Rule]) -> np.ndarray:
+    """Return the grid of the rules' nodes in x, of shape ``(*lengths, dim)``."""
+    return space.flow.to_x(mesh(unwarped(space, rules)))
+
+
 def assemble(field: np.ndarray, factors: Sequence[np.ndarray], indices: np.ndarray) -> np.ndarray:
-    """Return the matrix of a field on a product grid, summing over one coordinate at a time."""
+    """Return the matrix of a field on a product grid, summing over one coordinate at a time.
+
+    After each sum, ``matrix`` holds one small matrix for each node of the coordinates that are
+    left. Its rows are the distinct products of the factors summed so far, and ``place`` is each
+    basis function's row.
+
+    Args:
+        field: The values on the grid.
+        factors: For each coordinate, its functions at its nodes, times the root of the weights.
+        indices: The factors of each basis function.
+
+    Returns:
+        The matrix between the basis functions.
+    """
     last = factors[-1]
     lines = field.reshape(-1, 1, last.shape[1])
-    parts = np.array_split(lines, min(1 + field.size * len(last) // 2**18, len(lines)))
+    num_parts = min(1 + field.size * len(last) // _VALUES_AT_ONCE, len(lines))
+    parts = np.array_split(lines, num_parts)
     matrix = np.concatenate([(last.conj() * part) @ last.T for part in parts])
-    place = indices[:, -1]  # of each function, among the products formed so far
-    for axis in range(len(factors) - 2, -1, -1):
+    place = indices[:, -1]
+    for axis in reversed(range(len(factors) - 1)):
         factor, width = factors[axis], matrix.shape[-1]
         partial = matrix.reshape(-1, factor.shape[1], width, width)
-        keys, place = np.unique(indices[:, axis] * width + place, return_inverse=True)
-        heads, tails = np.divmod(keys, width)
-        matrix = np.empty((len(partial), len(keys), len(keys)), partial.dtype)
+        products, place = np.unique(indices[:, axis] * width + place, return_inverse=True)
+        heads, tails = np.divmod(products, width)  # this axis's function, and the rest's row
+        matrix = np.empty((len(partial), len(products), len(products)), partial.dtype)
         for head, function in enumerate(factor):
             rows = np.flatnonzero(heads == head)
             block = partial[:, :, tails[rows]].reshape(*partial.shape[:2], -1)
-            block = ((function.conj() * factor) @ block).reshape(
-                len(partial), len(factor), -1, width
-            )
+            block = (function.conj() * factor) @ block
+            block = block.reshape(len(partial), len(factor), len(rows), width)
             matrix[:, rows] = block.transpose(0, 2, 1, 3)[:, :, heads, tails]
     return matrix[0][np.ix_(place, place)]
 
 
 def position_matrix(space: FlowedBasis, field: Field, rules: Sequence[Rule]) -> np.ndarray:
     """Return the matrix of a function of position."""
-    values = field(space.flow.to_x(mesh(unwarped(space, rules))))
+    values = field(positions(space, rules))
     return assemble(values, [rule.values for rule in rules], space.indices)
+
+
+def _derivatives(space: FlowedBasis, rules: Sequence[Rule]) -> list[np.ndarray]:
+    """Return for each coordinate the derivatives by z of its flowed functions, at the nodes."""
+    derivatives = []
+    for axis, z in enumerate(unwarped(space, rules)):
+        _, slope, bend = space.flow.warp(axis, z, 2)
+        derivatives.append(slope * rules[axis].slopes + bend / (2 * slope) * rules[axis].values)
+    return derivatives
+
+
+def _pairs(space: FlowedBasis, axes: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and columns at which two functions differ only along some axes."""
+    strides = np.cumprod([1, *space.sizes[:-1]])
+    others = np.delete(space.indices * strides, axes, axis=1).sum(axis=1)
+    return np.divmod(np.flatnonzero(others[:, None] == others), len(others))
 
 
 def kinetic_matrix(space: FlowedBasis, form: np.ndarray, rules: Sequence[Rule]) -> np.ndarray:
     """Return the matrix of −Σ form[i, j] ∂²/∂x[i]∂x[j]."""
     metric = space.flow.linear @ form @ space.flow.linear.T
-    derivatives = []
-    for axis, z in enumerate(unwarped(space, rules)):
-        _, slope, bend = space.flow.warp(axis, z, 2)
-        derivatives.append(slope * rules[axis].slopes + bend / (2 * slope) * rules[axis].values)
+    derivatives = _derivatives(space, rules)
     if space.dim == 1:
         return metric[0, 0] * (derivatives[0] @ derivatives[0].T)
-    n = space.indices.T
-    matrix = np.zeros((n.shape[1],) * 2)
+    matrix = np.zeros((len(space.indices),) * 2)
     for i, j in itertools.combinations_with_replacement(range(space.dim), 2):
-        if metric[i, j] ** 2 < 1e-30 * metric[i, i] * metric[j, j]:
+        if metric[i, j] ** 2 <= 1e-30 * abs(metric[i, i] * metric[j, j]):
             continue
-        others = np.delete(n.T * np.cumprod([1, *space.sizes[:-1]]), [i, j], axis=1).sum(axis=1)
-        r, c = np.divmod(np.flatnonzero(others[:, None] == others), len(others))
+        rows, columns = _pairs(space, [i, j])
+        left, right = space.indices[rows].T, space.indices[columns].T
         if i == j:
-            term = (derivatives[i] @ derivatives[i].T)[n[i, r], n[i, c]]
+            term = (derivatives[i] @ derivatives[i].T)[left[i], right[i]]
         else:
-            a, b = (rules[k].values @ derivatives[k].T for k in (i, j))
-            term = (
-                a[n[i, c], n[i, r]] * b[n[j, r], n[j, c]]
-                + a[n[i, r], n[i, c]] * b[n[j, c], n[j, r]]
-            )
-        matrix[r, c] += metric[i, j] * term
+            along_i, along_j = (rules[k].values @ derivatives[k].T for k in (i, j))
+            term = along_i[right[i], left[i]] * along_j[left[j], right[j]]
+            term += along_i[left[i], right[i]] * along_j[right[j], left[j]]
+        matrix[rows, columns] += metric[i, j] * term
     return matrix
 
 
-def overlap_matrix(space: FlowedBasis, other: FlowedBasis) -> np.ndarray:
-    """Return the inner products of the functions of two bases."""
-    rules, lengths = [], np.maximum(space.sizes, max(other.sizes))
-    for axis, kind in enumerate(space.kinds):
-        u, weights = kind.rule((4, 2, 1)[space.dim - 1] * lengths[axis] + 16)
-        z = space.flow.unwarp(axis, u)
-        rules.append((z, weights / space.flow.warp(axis, z)[1]))
-    z, weights = (mesh(part).reshape(-1, space.dim) for part in zip(*rules, strict=True))
-    x, volumes = space.flow.to_x(z), weights.prod(axis=1) / abs(np.linalg.det(space.flow.linear))
-    parts = np.array_split(np.arange(len(x)), 1 + len(x) // 2048)
-    products = (space.values(x[i]).T * volumes[i] @ other.values(x[i]) for i in parts)
-    return sum(products, np.zeros(()))
+def slope_matrix(space: FlowedBasis, direction: np.ndarray, rules: Sequence[Rule]) -> np.ndarray:
+    """Return the matrix of Σ direction[i] ∂/∂x[i]."""
+    rates = space.flow.linear @ direction
+    matrix = np.zeros((len(space.indices),) * 2, rates.dtype)
+    for axis, derivative in enumerate(_derivatives(space, rules)):
+        rows, columns = _pairs(space, [axis])
+        left, right = space.indices[rows, axis], space.indices[columns, axis]
+        matrix[rows, columns] += rates[axis] * (rules[axis].values @ derivative.T)[left, right]
+    return matrix
+
+
+def quadrature(space: FlowedBasis, least_size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return points and volumes that integrate these functions times those of another basis."""
+    excess = {1: 4, 2: 2, 3: 1}[space.dim]
+    nodes, weights = [], []
+    for axis, (kind, size) in enumerate(zip(space.kinds, space.sizes, strict=True)):
+        u, weights_in_u = kind.rule(excess * max(size, least_size) + 16)
+        nodes.append(space.flow.unwarp(axis, u))
+        weights.append(weights_in_u / space.flow.warp(axis, nodes[-1])[1])
+    volumes = mesh(weights).prod(axis=-1).ravel() / abs(np.linalg.det(space.flow.linear))
+    return space.flow.to_x(mesh(nodes).reshape(-1, space.dim)), volumes
 
 
 def wall_weights(space: FlowedBasis, vectors: np.ndarray) -> np.ndarray:

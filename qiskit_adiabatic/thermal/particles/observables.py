@@ -1,100 +1,115 @@
-"""Expectations of functions of position and momentum in ρ = root root†, and a grid for it."""
+"""Functions of position, and derivatives, applied to states in either kind of basis."""
 
-import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import matrices as _matrices
+from ..._functions import call_at
+from ...exceptions import AccuracyWarning, warn
+from . import matrices
+from .elements.basis import ElementBasis
 from .family import FlowedBasis
-from .landscape import mesh
-from .particle import evaluate, require
+from .landscape.surface import require
+
+Space: TypeAlias = FlowedBasis | ElementBasis
+
+_FINER = 1.5  # a rule that checks another has this many times its nodes
+_NOTABLE_CHANGE = 1e-5
+_MAX_DEVIATIONS = 10  # that a grid spans on each side of the mean
+_POINTS_AT_ONCE = 2048
 
 
-def _field(function: Callable[..., Any], name: str) -> _matrices.Field:
+def as_field(function: Callable[..., Any], name: str) -> matrices.Field:
+    """Return a user's function as one of points ``(..., dim)``, whose values must be finite."""
+
     def field(points: np.ndarray) -> np.ndarray:
-        values = evaluate(function, points, name)
+        values = call_at(function, *np.moveaxis(points, -1, 0), name=name, allow_complex=True)
         require(np.isfinite(values), values, points, name)
         return values
 
     return field
 
 
-def _settled(space: FlowedBasis, root: np.ndarray, matrix: Callable[[float], Any]) -> float:
-    """Return Tr ρ matrix(excess). Product rules do not adapt, so a finer one checks them."""
-    products = [matrix(excess) @ root for excess in ([1.4] if space.dim == 1 else [1.4, 2.1])]
-    first, last = (np.vdot(root, products[k]).real for k in (0, -1))
-    if abs(last - first) > 1e-5 * np.linalg.norm(products[-1]):
-        message = f"The observable is not smooth, so it is known only to {abs(last - first):.1g}."
-        warnings.warn(message, stacklevel=4)
-    return float(last)
+def settled(columns: np.ndarray, images_at: Callable[[float], np.ndarray]) -> np.ndarray:
+    """Return O times some states by the finer of two rules, and warn if the two disagree."""
+    coarse, fine = images_at(1), images_at(_FINER)
+    change = abs(np.vdot(columns, fine - coarse))
+    if change > _NOTABLE_CHANGE * np.linalg.norm(fine) * np.linalg.norm(columns):
+        message = "The observable or the state is not smooth, so the result is known only to"
+        warn(f"{message} {change:.1g}.", AccuracyWarning)
+    return fine
 
 
-def of_position(space: FlowedBasis, root: np.ndarray, function: Callable[..., Any]) -> float:
-    """Return the expectation of a function of position."""
-    field = _field(function, "observable")
+def times_position(space: Space, columns: np.ndarray, field: matrices.Field) -> np.ndarray:
+    """Return the coefficients of some states times a function of position."""
+    if isinstance(space, ElementBasis):
+        return space.multiply(field, columns)
 
-    def matrix(excess: float) -> np.ndarray:
-        return _matrices.position_matrix(space, field, _matrices.fitted_rules(space, field, excess))
+    def images_at(fineness: float) -> np.ndarray:
+        rules = matrices.fitted_rules(space, field, fineness * matrices.USUAL_EXCESS)
+        return matrices.position_matrix(space, field, rules) @ columns
 
-    return _settled(space, root, matrix)
-
-
-def _fourier_transform(space: FlowedBasis, root: np.ndarray, axis: int) -> tuple[Any, float, float]:
-    """Return one coordinate's functions as functions of k, and how far ρ reaches in k and z."""
-    size = space.sizes[axis]
-    _, reach, wave_number = space.kinds[axis].extent(size)
-    weights = np.bincount(space.indices[:, axis], (root**2).sum(axis=1))
-    coarse = space.flow.unwarp(axis, np.linspace(-reach, reach, 256))
-    step = np.pi / (1.5 * wave_number * space.flow.warp(axis, coarse)[1].max())
-    z = np.arange(coarse[0] + step / 2, coarse[-1], step)
-    values = space.factor(axis, z)[0]
-
-    def filled(amplitudes: np.ndarray) -> np.ndarray:
-        density = weights @ abs(amplitudes) ** 2
-        return np.flatnonzero(density > 1e-15 * density.max())
-
-    top = 2 * np.pi * np.fft.rfftfreq(len(z), step)[filled(np.fft.rfft(values))[-1]]
-    inside = slice(filled(values)[0], filled(values)[-1] + 1)
-    z, values = z[inside] - z[inside].mean(), values[:, inside] * step / np.sqrt(2 * np.pi)
-    return lambda k: values @ np.exp(-1j * np.outer(z, k)), top, z[-1]
+    # In one dimension the rule adapts to the function. In more, a finer one must check it.
+    return images_at(1) if space.dim == 1 else settled(columns, images_at)
 
 
-def of_momentum(
-    space: FlowedBasis, root: np.ndarray, function: Callable[..., Any], hbar: float
-) -> float:
-    """Return the expectation of a function of momentum."""
-    field, to_momentum = _field(function, "momentum"), hbar * space.flow.linear
-    transforms = [_fourier_transform(space, root, axis) for axis in range(space.dim)]
-
-    def matrix(excess: float) -> np.ndarray:
-        nodes, factors = [], []
-        weights: Any
-        for transform, top, reach in transforms:
-            if space.dim == 1:
-                k, weights = _matrices.panels(
-                    lambda k: field(k[..., None] @ to_momentum), top, reach
-                )
-            else:
-                k, weights = np.linspace(
-                    -top, top, int(excess * top * reach / np.pi) + 8, retstep=True
-                )
-            nodes.append(k)
-            factors.append(transform(k) * np.sqrt(weights))
-        return _matrices.assemble(field(mesh(nodes) @ to_momentum), factors, space.indices)
-
-    return _settled(space, root, matrix)
+def times_slope(space: Space, columns: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """Return the coefficients of Σ direction[i] ∂/∂x[i] on some states."""
+    if isinstance(space, ElementBasis):
+        return direction[0] * space.differentiate(columns)
+    return matrices.slope_matrix(space, direction, matrices.gauss_rules(space, 2)) @ columns
 
 
-def balanced_box(space: FlowedBasis, root: np.ndarray, points: int) -> np.ndarray:
+def times_kinetic(space: Space, columns: np.ndarray, form: np.ndarray) -> np.ndarray:
+    """Return the coefficients of −Σ form[i, j] ∂²/∂x[i]∂x[j] on some states."""
+    if isinstance(space, ElementBasis):
+        return form[0, 0] * space.differentiate(space.differentiate(columns), adjoint=True)
+    return matrices.kinetic_matrix(space, form, matrices.gauss_rules(space, 2)) @ columns
+
+
+def means_and_spreads(space: Space, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the standard deviation of each coordinate in ρ = root rootᵀ."""
+    means, spreads = np.empty((2, space.dim))
+    for axis in range(space.dim):
+
+        def coordinate(points: np.ndarray, axis: int = axis) -> np.ndarray:
+            return points[..., axis]
+
+        if isinstance(space, ElementBasis):
+            moved = space.multiply(coordinate, root)
+        else:
+            moved = matrices.position_matrix(space, coordinate, matrices.gauss_rules(space)) @ root
+        means[axis] = np.vdot(root, moved)
+        spreads[axis] = np.linalg.norm(moved - means[axis] * root)
+    return means, spreads
+
+
+def balanced_box(space: Space, root: np.ndarray, num_points: int) -> np.ndarray:
     """Return bounds whose grid spans as many deviations of position as it does of momentum."""
-    rules, bounds = _matrices.gauss_rules(space, 1.4, 12), []
-    for axis in np.eye(space.dim):
-        moved = _matrices.position_matrix(space, axis.__rmatmul__, rules) @ root
-        mean = np.vdot(root, moved)
-        spread = np.linalg.norm(moved - mean * root)
-        kinetic = np.vdot(root, _matrices.kinetic_matrix(space, np.diag(axis), rules) @ root)
-        deviations = min(np.sqrt(np.pi * points / (2 * spread * np.sqrt(kinetic))), 10)
-        bounds.append([mean - deviations * spread, mean + deviations * spread])
-    return np.array(bounds)
+    means, spreads = means_and_spreads(space, root)
+    bounds = space.support.T.copy()
+    for axis in np.flatnonzero(~space.periodic):
+        form = np.diag(np.eye(space.dim)[axis])
+        wave_number = np.sqrt(np.vdot(root, times_kinetic(space, root, form)))
+        deviations = np.sqrt(np.pi * num_points / (2 * spreads[axis] * wave_number))
+        reach = min(deviations, _MAX_DEVIATIONS) * spreads[axis]
+        bounds[axis] = np.clip([means[axis] - reach, means[axis] + reach], *bounds[axis])
+    return bounds
+
+
+def overlaps(space: Space, columns: np.ndarray, other: Space, others: np.ndarray) -> np.ndarray:
+    """Return the inner products of states in one basis with states in another."""
+    if isinstance(space, ElementBasis):
+        kinks = other.edges if isinstance(other, ElementBasis) else other.support[:, 0]
+        points, volumes = space.quadrature(kinks)
+    elif isinstance(other, ElementBasis):
+        return overlaps(other, others, space, columns).T
+    else:
+        points, volumes = matrices.quadrature(space, max(other.sizes))
+    products = np.zeros((columns.shape[1], others.shape[1]))
+    for start in range(0, len(points), _POINTS_AT_ONCE):
+        part = slice(start, start + _POINTS_AT_ONCE)
+        left = space.superpose(points[part], columns) * volumes[part, None]
+        products += left.T @ other.superpose(points[part], others)
+    return products

@@ -39,7 +39,7 @@ def optimize_flow(
 
 
 def minimize_energy(
-    space: FlowedBasis, objective: Objective, max_steps: int, tolerance: float
+    space: FlowedBasis, objective: Objective, *, max_steps: int, tolerance: float
 ) -> FlowedBasis:
     """Return the basis that minimises a positive loss in any units."""
     first = None

@@ -1,113 +1,160 @@
-"""A particle in a potential that the user writes as a Python function."""
+"""A particle in a potential that the user writes as a Python function, or gives as a table."""
 
-import math
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, TypeGuard
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from qiskit.quantum_info import Operator, Pauli, SparsePauliOp
 
 from ... import _checks
-from .landscape import Landscape
+from ..._functions import is_function
+from .coordinates import Coordinates, as_points, one_per_coordinate
+from .landscape import Landscape, Surface, survey
+from .tables import SplinePotential
 
 
 @dataclass(frozen=True)
 class Particle:
-    """The Hamiltonian H = p²/2m + V(x) in one to three dimensions.
+    """The Hamiltonian H = Σ p²/2m + V(x), with a mass and a range for each coordinate.
 
     Args:
-        potential: V, with one argument per coordinate. It may be written for NumPy arrays, which
-            is faster, or for numbers. No derivative, box or centre is needed.
-        dim: The number of coordinates.
-        mass: The mass m.
+        potential: V, with one argument for each coordinate. It may be written for NumPy arrays,
+            which is faster, or for numbers. No derivative, box or centre is needed.
+        dim: The number of coordinates. :func:`fit_qvi` takes up to three.
+        mass: The mass m, or a list with one for each coordinate. For an angle it is the moment
+            of inertia.
         hbar: Planck's constant ħ.
+        domain: ``(low, high)`` for hard walls, at which the wave function vanishes; either may be
+            infinite. A list gives one for each coordinate, with None for the whole line. V is
+            called only strictly between the walls.
+        period: The period of an angle, or a list with one for each coordinate and None for those
+            that are not angles. V is called from −period/2 to period/2, or in ``domain`` if that
+            is one period long.
 
-    >>> Particle(lambda x, y: x**2 + y**4, dim=2).potential_at([[1, 2], [3, 0]])
+    Raises:
+        TypeError: If ``potential`` is not a function.
+        ValueError: If a setting is out of range, or a list does not have ``dim`` entries.
+
+    >>> Particle(lambda x, y: x**2 + y**4, dim=2, mass=[1, 16]).potential_at([[1, 2], [3, 0]])
     array([17.,  9.])
+    >>> Particle(lambda r: -1 / r, domain=(0, np.inf)).potential_at([-1, 2])
+    array([ inf, -0.5])
     """
 
     potential: Callable[..., Any]
     _: KW_ONLY
     dim: int = 1
-    mass: float = 1.0
+    mass: float | Sequence[float] = 1.0
     hbar: float = 1.0
+    domain: Any = None
+    period: Any = None
+    coordinates: Coordinates = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not is_function(self.potential):
             raise TypeError(f"potential must be a function of position, got {self.potential!r}.")
-        object.__setattr__(self, "dim", _checks.integer(self.dim, "dim", 1, 3))
-        object.__setattr__(self, "mass", _checks.positive(self.mass, "mass"))
-        object.__setattr__(self, "hbar", _checks.positive(self.hbar, "hbar"))
+        dim = _checks.integer(self.dim, "dim")
+        given = one_per_coordinate(self.mass, dim, "mass")
+        masses = tuple(_checks.positive(each, "mass") for each in given)
+        checked = {
+            "dim": dim,
+            "mass": masses if np.iterable(self.mass) else masses[0],
+            "hbar": _checks.positive(self.hbar, "hbar"),
+            "coordinates": Coordinates.read(dim, self.domain, self.period),
+            "domain": _as_tuples(self.domain),
+            "period": _as_tuples(self.period),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_table(
+        cls,
+        x: Any,
+        values: ArrayLike,
+        *,
+        mass: float | Sequence[float] = 1.0,
+        hbar: float = 1.0,
+        period: Any = None,
+        degree: int = 3,
+    ) -> Self:
+        """Return a particle whose potential is the spline through computed points.
+
+        Nothing is extrapolated: the ends of the table are hard walls, and a fit warns if its
+        states reach them.
+
+        Args:
+            x: The positions, in any order. In two or three dimensions, either a list with the
+                positions along each coordinate, or one row for each point of a full grid.
+            values: V on that grid, or at each row.
+            mass: The mass, or one for each coordinate.
+            hbar: Planck's constant ħ.
+            period: The period of an angle, or a list with one entry for each coordinate.
+            degree: The degree of the spline, from 1 to 5.
+
+        Returns:
+            The particle.
+
+        Raises:
+            ValueError: If the points repeat, are too few, or do not fill a grid.
+
+        >>> x = np.linspace(-6, 6, 13)
+        >>> Particle.from_table(x, x**2 / 2).potential_at([0.5, 7]).round(6)
+        array([0.125,   inf])
+        """
+        spline = SplinePotential(x, values, period, _checks.integer(degree, "degree", 1, 5))
+        dim = len(spline.axes)
+        return cls(spline, dim=dim, mass=mass, hbar=hbar, domain=spline.ranges, period=period)
 
     def potential_at(self, x: ArrayLike) -> np.ndarray:
-        """Return V at points of shape ``(..., dim)``. Overflow gives infinity; NaN is an error."""
-        points = as_points(x, self.dim)
-        values = evaluate(self.potential, points, "potential")
-        require(values > -np.inf, values, points, "potential")
-        return values
+        """Return V at some points.
+
+        Args:
+            x: Points of shape ``(..., dim)``. In one dimension the last axis may be left out.
+
+        Returns:
+            The values, which are infinite outside the domain and where V overflows.
+
+        Raises:
+            ValueError: If V is NaN or minus infinity at a point.
+
+        >>> Particle(np.cos, period=2 * np.pi).potential_at([0, 3 * np.pi])
+        array([ 1., -1.])
+        """
+        return self.surface.checked(as_points(x, self.dim))
+
+    @property
+    def masses(self) -> np.ndarray:
+        """The mass on each coordinate."""
+        return np.full(self.dim, self.mass)
+
+    @property
+    def kinetic_scales(self) -> np.ndarray:
+        """The factor ħ²/2m of the second derivative along each coordinate."""
+        return self.hbar**2 / (2 * self.masses)
 
     @property
     def kinetic_scale(self) -> float:
         """The factor ħ²/2m of the Laplacian."""
-        return self.hbar**2 / (2 * self.mass)
+        return float(self.kinetic_scales[0])
+
+    @cached_property
+    def surface(self) -> Surface:
+        """The potential on its domain, as the solvers call it."""
+        return Surface(self.potential, self.coordinates, self.kinetic_scales)
 
     @cached_property
     def landscape(self) -> Landscape:
-        """The wells of the potential and their scales, found on first use."""
-        return Landscape(self)
+        """The wells of the potential and their scales, found on first use.
 
-    def _probe(self, points: np.ndarray) -> np.ndarray:
-        """Return V during a search, which goes so far out that NaN may only mean overflow."""
-        return np.fmin(evaluate(self.potential, points, "potential"), np.inf)
-
-
-def is_function(value: Any) -> TypeGuard[Callable[..., Any]]:
-    """Tell a function from an operator, which Qiskit also makes callable."""
-    return callable(value) and not isinstance(value, Operator | Pauli | SparsePauliOp)
+        A potential may read variables that change later, so each fit starts from a copy of the
+        particle, ``dataclasses.replace(particle)``, which has not found them yet.
+        """
+        return survey(self.surface)
 
 
-def as_points(x: ArrayLike, dim: int, name: str = "x") -> np.ndarray:
-    """Return positions with a last axis of length ``dim``, which one dimension may leave out."""
-    points = _checks.real_array(x, name)
-    if dim == 1 and (points.ndim < 2 or points.shape[-1] != 1):
-        return points[..., None]
-    if points.shape[-1:] != (dim,):
-        raise ValueError(f"{name} must have shape (..., {dim}), got {points.shape}.")
-    return points
-
-
-def evaluate(function: Callable[..., Any], points: np.ndarray, name: str) -> np.ndarray:
-    """Call a real function of one argument per coordinate, on arrays if it takes them."""
-    columns = points.reshape(-1, points.shape[-1]).T
-
-    def on_numbers(*point: float) -> Any:
-        try:
-            return function(*point)
-        except (OverflowError, ZeroDivisionError):
-            return math.inf
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{name} failed at {point}, given dim={len(point)}: {error}") from error
-
-    with np.errstate(all="ignore"):
-        try:
-            values = np.asarray(function(*columns.copy()))
-        except (TypeError, ValueError, AttributeError):
-            values = np.empty(())
-        if values.shape != columns.shape[1:]:
-            values = np.array(list(map(on_numbers, *columns.tolist())))
-    if values.dtype.kind == "c" and not values.imag.any():
-        values = values.real
-    if values.dtype.kind not in "biuf" or values.size != columns.shape[1]:
-        raise TypeError(f"{name} must return one real number per point, got {values[0]!r}.")
-    return values.astype(float, copy=False).reshape(points.shape[:-1])
-
-
-def require(valid: np.ndarray, values: np.ndarray, points: np.ndarray, name: str) -> None:
-    """Raise an error that names the first point at which a function's value is not valid."""
-    if not valid.all():
-        value = str(values[~valid][0]).replace("nan", "NaN")
-        raise ValueError(f"{name} must be finite, but returned {value} at {points[~valid][0]}.")
+def _as_tuples(value: Any) -> Any:
+    """Return nested lists or arrays as nested tuples, which cannot change."""
+    return tuple(_as_tuples(each) for each in value) if np.iterable(value) else value

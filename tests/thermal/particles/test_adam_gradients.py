@@ -7,8 +7,8 @@ from qiskit.quantum_info import random_hermitian
 from scipy.special import log_softmax
 
 from qiskit_adiabatic.thermal import HermiteBasis, Particle, fit_qml, fit_qvi, sample_paths
-from qiskit_adiabatic.thermal.particles.energy import hamiltonian
 from qiskit_adiabatic.thermal.particles.matrices import gauss_rules
+from qiskit_adiabatic.thermal.particles.variational.energy import hamiltonian
 from qiskit_adiabatic.thermal.paths.endpoints import Endpoints
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -44,7 +44,7 @@ def check(state, step, loss):
         vectors = coefficients.view(state.vectors.dtype).reshape(-1, COUNT)
         vectors = vectors / np.linalg.norm(vectors, axis=0)
         penalty = C_PERP * np.sum(abs(np.triu(vectors.conj().T @ vectors, 1)) ** 2)
-        space = state.basis and state.basis.with_parameters(flow)
+        space = state.basis.with_parameters(flow) if len(flow) else None
         return loss(space, vectors, log_softmax(logits)) + penalty
 
     shifts = 1e-6 * np.eye(len(point))

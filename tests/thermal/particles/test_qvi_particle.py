@@ -22,9 +22,9 @@ from qiskit_adiabatic.thermal import (
     fit_qvi,
     relative_entropy,
 )
-from qiskit_adiabatic.thermal.particles import energy as _energy
 from qiskit_adiabatic.thermal.particles import matrices as _matrices
 from qiskit_adiabatic.thermal.particles.family import FlowedBasis, product_indices
+from qiskit_adiabatic.thermal.particles.variational import energy as _energy
 from qiskit_adiabatic.visualization import plot_coefficients, plot_eigenstates
 
 WELL = Particle(lambda x: x**4 / 16 - x**2 / 2 - x)
@@ -268,17 +268,17 @@ def test_normal_modes(dim):
 
 @pytest.mark.parametrize("strength", [10, 45])
 def test_a_singular_wall(strength):
-    state = fit_qvi(Particle(lambda x: x * x / 2 + strength / x**2), 0.3)
-    exact = 2 * (np.arange(state.num_states) // 2) + 1 + np.sqrt(2 * strength + 0.25)
+    state = fit_qvi(Particle(lambda x: x * x / 2 + strength / x**2, domain=(0, np.inf)), 0.3)
+    exact = 2 * np.arange(state.num_states) + 1 + np.sqrt(2 * strength + 0.25)
     close(state.energies, exact, 1e-8)
     assert state.level_errors.max() < 1e-8
 
 
 def test_lennard_jones():
-    well = Particle(lambda x: 40 * (x**-12 - x**-6), mass=100)
+    well = Particle(lambda x: 40 * (x**-12 - x**-6), mass=100, domain=(0, None))
     x = np.linspace(0.7, 2.5, 150)
     ground = np.linalg.eigvalsh(sinc_kinetic(x) / 100 + np.diag(well.potential(x)))[0]
-    close(fit_qvi(well, 0).energies, [ground, ground], 1e-9)  # one well on each side of zero
+    close(fit_qvi(well, 0).energies, [ground], 1e-9)
 
 
 def test_an_exponential_wall():

@@ -1,0 +1,180 @@
+"""Levels and states of a chain of finite elements, in a time linear in its length.
+
+Each element couples to its neighbours only through the values at its two ends. Its interior has
+been diagonalised, so at any energy it condenses to a 2 × 2 matrix on those ends, and the chain to
+a tridiagonal one, with a corner if it is a ring. By Sylvester's law of inertia, the negative pivots
+and the interior levels below an energy count the levels of the whole.
+
+The chain is a tuple of arrays, for n elements with m interior states each:
+
+- ``interior`` (n, m): the interior levels.
+- ``links`` (n, 4, m): H and then the overlap, from the left and the right end to each of them.
+- ``corners`` (n, 2, 3): H and the overlap between the ends: left-left, left-right, right-right.
+- ``walls`` (2,): an energy added at the first and last vertex. Infinity pins the state to zero.
+"""
+
+import numpy as np
+
+from . import inline, kernel
+
+_TINY = 1e-290  # stands in for a pivot of exactly zero
+_ITERATIONS = 5
+
+
+@inline
+def _factorize(chain, is_ring, energy, factors):  # type: ignore[no-untyped-def]
+    """Eliminate the vertices of H − E in order, and return the number of levels below E.
+
+    The rows of ``factors`` get each vertex's pivot, its coupling to the next vertex, and its
+    coupling to the last one, which on a ring is also the first.
+    """
+    interior, links, corners, walls = chain
+    last = len(interior)
+    pivots, nexts, borders = factors[0], factors[1], factors[2]
+    below = 0
+    pivots[0] = walls[0]
+    for e in range(last):
+        left = corners[e, 0, 0] - energy * corners[e, 1, 0]
+        across = corners[e, 0, 1] - energy * corners[e, 1, 1]
+        right = corners[e, 0, 2] - energy * corners[e, 1, 2]
+        for j in range(interior.shape[1]):
+            gap = interior[e, j] - energy
+            to_left = links[e, 0, j] - energy * links[e, 2, j]
+            to_right = links[e, 1, j] - energy * links[e, 3, j]
+            inverse = 1 / (gap + _TINY)
+            left -= to_left * to_left * inverse
+            across -= to_left * to_right * inverse
+            right -= to_right * to_right * inverse
+            below += gap < 0
+        pivots[e] += left
+        pivots[e + 1] = right
+        nexts[e] = across
+        borders[e] = 0
+    pivots[last] += walls[1]
+    if is_ring:
+        pivots[last] += pivots[0]
+        borders[1] = nexts[0]
+        pivots[0] = np.inf
+    borders[last - 1] += nexts[last - 1]
+    nexts[last - 1] = 0
+    for v in range(last):
+        pivots[v] += _TINY
+        below += pivots[v] < 0
+        pivots[last] -= borders[v] * borders[v] / pivots[v]
+        if v < last - 1:
+            pivots[v + 1] -= nexts[v] * nexts[v] / pivots[v]
+            borders[v + 1] -= nexts[v] * borders[v] / pivots[v]
+    pivots[last] += _TINY
+    return below + (pivots[last] < 0)
+
+
+@kernel
+def count_below(chain, is_ring, energy):  # type: ignore[no-untyped-def]
+    """Return the number of levels below an energy."""
+    return _factorize(chain, is_ring, energy, np.empty((3, len(chain[0]) + 1)))
+
+
+@kernel
+def bisect(chain, is_ring, lows, highs, start, stop, accuracy):  # type: ignore[no-untyped-def]
+    """Narrow the brackets of the levels from ``start`` to ``stop``, to a relative accuracy.
+
+    Each count also narrows the brackets of the other levels in that range.
+    """
+    for level in range(start, stop):
+        while highs[level] - lows[level] > accuracy * abs(highs[level]):
+            middle = (lows[level] + highs[level]) / 2
+            below = count_below(chain, is_ring, middle)
+            for other in range(level, stop):
+                if other < below:
+                    highs[other] = min(highs[other], middle)
+                else:
+                    lows[other] = max(lows[other], middle)
+
+
+@inline
+def _overlap(chain, state, image):  # type: ignore[no-untyped-def]
+    """Multiply a state by the overlap matrix."""
+    _, links, corners, _ = chain
+    last, m = links.shape[0], links.shape[2]
+    image[0] = 0
+    for e in range(last):
+        first = last + 1 + e * m
+        left = corners[e, 1, 0] * state[e] + corners[e, 1, 1] * state[e + 1]
+        right = corners[e, 1, 1] * state[e] + corners[e, 1, 2] * state[e + 1]
+        for j in range(m):
+            inner = state[first + j]
+            left += links[e, 2, j] * inner
+            right += links[e, 3, j] * inner
+            image[first + j] = inner + links[e, 2, j] * state[e] + links[e, 3, j] * state[e + 1]
+        image[e] += left
+        image[e + 1] = right
+
+
+@inline
+def _solve(chain, is_ring, energy, factors, source, state):  # type: ignore[no-untyped-def]
+    """Solve (H − E) state = source, given the factors at that energy."""
+    interior, links, _, _ = chain
+    last, m = interior.shape
+    pivots, nexts, borders = factors[0], factors[1], factors[2]
+    for v in range(last + 1):
+        state[v] = source[v]
+    for e in range(last):
+        first = last + 1 + e * m
+        for j in range(m):
+            share = source[first + j] / (interior[e, j] - energy)
+            state[e] -= (links[e, 0, j] - energy * links[e, 2, j]) * share
+            state[e + 1] -= (links[e, 1, j] - energy * links[e, 3, j]) * share
+    if is_ring:
+        state[last] += state[0]
+    for v in range(last):
+        state[v] /= pivots[v]
+        state[v + 1] -= nexts[v] * state[v]
+        state[last] -= borders[v] * state[v]
+    state[last] /= pivots[last]
+    for v in range(last - 1, -1, -1):
+        state[v] -= (nexts[v] * state[v + 1] + borders[v] * state[last]) / pivots[v]
+    if is_ring:
+        state[0] = state[last]
+    for e in range(last):
+        first = last + 1 + e * m
+        for j in range(m):
+            force = source[first + j]
+            force -= (links[e, 0, j] - energy * links[e, 2, j]) * state[e]
+            force -= (links[e, 1, j] - energy * links[e, 3, j]) * state[e + 1]
+            state[first + j] = force / (interior[e, j] - energy)
+
+
+@inline
+def _dot(a, b):  # type: ignore[no-untyped-def]
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def iterate(chain, is_ring, shifts, partners, states):  # type: ignore[no-untyped-def]
+    """Turn random rows into the states nearest to some energies, by inverse iteration.
+
+    A row holds the values at the vertices, and then the amplitudes of the interior states. Row n
+    is kept orthogonal to the rows from ``partners[n]`` up to it, whose levels are close to its own.
+    """
+    factors = np.empty((3, len(chain[0]) + 1))
+    image = np.empty(states.shape[1])
+    for n in range(len(shifts)):
+        state = states[n]
+        _factorize(chain, is_ring, shifts[n], factors)
+        _overlap(chain, state, image)
+        for _ in range(_ITERATIONS):
+            _solve(chain, is_ring, shifts[n], factors, image, state)
+            _overlap(chain, state, image)
+            for other in range(partners[n], n):
+                projection = _dot(states[other], image)
+                for i in range(len(state)):
+                    state[i] -= projection * states[other, i]
+            if partners[n] < n:
+                _overlap(chain, state, image)
+            scale = 1 / np.sqrt(_dot(state, image))
+            for i in range(len(state)):
+                state[i] *= scale
+                image[i] *= scale

@@ -1,0 +1,266 @@
+"""Place elements so that they resolve both the potential and the waves below some energy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..landscape import LineLandscape
+from ..landscape.surface import DOMAIN_REMEDY, require
+from ..tables import SplinePotential
+from . import reference
+from .breaks import find_breaks
+
+MAX_ELEMENTS = 3000
+_MAX_ROUNDS = 60
+_EPS = np.finfo(float).eps
+
+# The phase of a wave across an element at which its level is right to about 1e-12.
+_PHASE = 9.5
+# Beyond a tunnelling action S the states have fallen by exp(−S). From here on they are left out.
+_BURIED_ACTION = 20
+_MAX_PIECES = 8
+_TALLEST = 1e40  # in zero-point energies; V is cut off there, so that nothing overflows
+# The part of an element that lies between its last node and its end.
+_END_GAP = (1 - reference.NODES[-1]) / 2
+
+# Where V = g (ħ²/2m)/d² near a wall, the states rise as d^s with s = 1/2 + √(1/4 + g). Below this
+# g, elements that only shrink towards the wall converge too slowly, and s is imposed instead.
+_ATTRACTIVE = -0.05
+_CORE = 1e-11  # the distance from the wall at which it is imposed, in quantum lengths
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """Elements, and the potential on them.
+
+    Attributes:
+        edges: The ascending ends of the elements.
+        heights: V above the floor at each element's nodes.
+        misfits: For each element, the error that its quadrature can make in a level, for each unit
+            of weight that the state has there. Beside a wall it is given for each node.
+    """
+
+    edges: np.ndarray
+    heights: np.ndarray
+    misfits: np.ndarray
+
+
+class Mesher:
+    """Makes and refines the meshes for all states below a ceiling.
+
+    Attributes:
+        is_ring: Whether the first and last edge are one point.
+        is_wall: For each end, whether it is a wall of the domain.
+        is_cut: For each end, whether the line goes on, and is only cut off there.
+        end_energies: What each end adds to H for a state that is 1 there; infinite at a hard wall.
+    """
+
+    def __init__(self, landscape: LineLandscape, ceiling: float, tolerance: float) -> None:
+        self._landscape, self._ceiling = landscape, ceiling
+        self._kinetic_scale = float(landscape.surface.kinetic_scales[0])
+        self._length = float(landscape.lengths[0, 0])
+        self._accuracy = 0.1 * tolerance * min(landscape.zero_point, ceiling)
+        self._breaks = np.empty(0)
+        self.is_ring = landscape.surface.coordinates.has_rings
+        self.is_wall, self.is_cut = np.zeros((2, 2), bool)
+        self.end_energies = np.full(2, 0.0 if self.is_ring else np.inf)
+
+    def first_mesh(self) -> Mesh:
+        """Return a mesh with the same phase across each element, out to where the states end."""
+        landscape = self._landscape
+        x, heights = landscape.x, landscape.values - landscape.floor
+        is_allowed = (heights <= self._ceiling) & ~landscape.beyond_rim(x[:, None])
+        rates = self._rates(heights)
+        actions = _actions(np.minimum(rates[1:], rates[:-1]) * np.diff(x), is_allowed)
+        first, last = np.flatnonzero(is_allowed)[[0, -1]]
+        if self.is_ring:
+            first, last, actions = 0, len(x) - 1, 0 * actions
+            start, end = landscape.ends
+        else:
+            first, start = self._end(0, first, heights, actions)
+            last, end = self._end(1, last, heights, actions)
+        kept = slice(first, last + 1)
+        x = np.concatenate([[start], x[kept][1:-1], [end]])
+
+        # Low states decay fast where the highest turns slowly, but only near their wells.
+        fastest = np.sqrt(self._ceiling / self._kinetic_scale)
+        wells = landscape.wells[landscape.heights <= self._ceiling, 0]
+        distances = abs(x - wells[:, None]).min(axis=0)
+        grading = 12 / (distances + 24 / fastest)
+        densities = np.hypot(rates[kept], grading) * np.exp(-actions[kept] / (2 * reference.DEGREE))
+        densities *= actions[kept] < 2 * _BURIED_ACTION
+        phases = np.append(0, np.cumsum(np.minimum(densities[1:], densities[:-1]) * np.diff(x)))
+        count = int(np.clip(np.ceil(phases[-1] / _PHASE), 3, MAX_ELEMENTS))
+        edges = np.interp(np.linspace(0, phases[-1], count + 1), phases, x)
+        edges[[0, -1]] = start, end
+        function = landscape.surface.function
+        if isinstance(function, SplinePotential) and len(function.axes[0]) < MAX_ELEMENTS / 4:
+            knots = function.axes[0]
+            if self.is_ring:
+                knots = start + (knots[:-1] - start) % (end - start)
+            edges = self._with_breaks(edges, knots[(start < knots) & (knots < end)])
+        return self.resolved(edges)
+
+    def _rates(self, heights: np.ndarray) -> np.ndarray:
+        """Return the wave number, or the rate of decay, of a state at the ceiling."""
+        tallest = _TALLEST * self._landscape.zero_point
+        return np.sqrt(np.minimum(abs(heights - self._ceiling), tallest) / self._kinetic_scale)
+
+    def _end(
+        self, side: int, turning_point: int, heights: np.ndarray, actions: np.ndarray
+    ) -> tuple[int, float]:
+        """Return the last sample that is needed on one side, and where the mesh ends there."""
+        landscape, step = self._landscape, 1 if side else -1
+        x = landscape.x
+        outward = np.arange(len(x))[turning_point::step]
+        is_buried = actions[outward] > _BURIED_ACTION
+        has_escaped = landscape.beyond_rim(x[outward, None]) & (heights[outward] < self._ceiling)
+        stops = is_buried | np.append(has_escaped[1:], False)
+        wall = landscape.ends[side]
+        if stops.any() or np.isinf(wall):
+            self.is_cut[side] = True
+            place = outward[stops.argmax() if stops.any() else -1]
+            return place, x[place]
+        self.is_wall[side] = True
+        return outward[-1], wall - step * self._impose_power(side, wall, step)
+
+    def _impose_power(self, side: int, wall: float, outward: int) -> float:
+        """Impose ψ ∝ d^s if V attracts as 1/d² at a wall, and return how far from it to do so."""
+        core = max(_CORE * self._length, 1e6 * _EPS * abs(wall))
+        distances = abs(wall - outward * core * np.array([1.0, 2.0]) - wall)
+        values = self._landscape.surface.probe(wall - outward * distances[:, None])
+        near, far = values * distances**2 / self._kinetic_scale
+        strength = 2 * near - far  # A Coulomb term drops out.
+        if not strength < _ATTRACTIVE:
+            return 0.0
+        if strength < -0.25 - 1e-9:
+            raise ValueError(
+                f"potential must be bounded below, but at the wall at {wall:g} it falls faster "
+                "than −ħ²/8md², so the particle falls into the wall and has no ground state."
+            )
+        excess = strength + 0.25
+        power = 0.5 + (np.sqrt(excess) if excess > 1e-12 else 0.0)
+        self.end_energies[side] = self._kinetic_scale * power / distances[0]
+        self.is_wall[side] = False
+        return distances[0]
+
+    def _heights_at(self, x: np.ndarray) -> np.ndarray:
+        landscape = self._landscape
+        heights = landscape.surface.probe(x[..., None]) - landscape.floor
+        return np.minimum(heights, _TALLEST * landscape.zero_point)
+
+    def resolved(self, edges: np.ndarray) -> Mesh:
+        """Split elements until none is far too long for the waves, or too long for V itself."""
+        for _ in range(_MAX_ROUNDS):
+            widths = np.diff(edges)
+            insets = np.maximum(1e-14 * widths, 4 * np.spacing(abs(edges[1:]) + widths))
+            inner = np.array([edges[:-1] + insets, edges[1:] - insets])
+            nodes = edges[:-1, None] + widths[:, None] * (reference.NODES + 1) / 2
+            samples = self._heights_at(np.hstack([nodes, inner.T]))
+            heights = samples[:, :-2]
+            rates = self._rates(heights)
+            steps = (rates * widths[:, None] * reference.WEIGHTS / 2).ravel()
+            is_allowed = (heights <= self._ceiling).ravel()
+            actions = _actions(np.minimum(steps[1:], steps[:-1]), is_allowed).reshape(nodes.shape)
+            if self.is_ring:
+                actions *= 0
+            is_felt = actions < _BURIED_ACTION
+            self._refuse_infinite(nodes[is_felt], heights[is_felt])
+
+            misfits, noise, at_nodes = self._misfits(edges, samples)
+            shares = np.exp(-2 * actions.min(axis=1)) * np.minimum(widths / self._length, 1)
+            is_rough = (misfits * shares > self._accuracy) & (misfits > noise)
+            phases = (rates * is_felt * np.exp(-actions / reference.DEGREE)).max(axis=1) * widths
+            pieces = np.where(phases > 2.5 * _PHASE, np.ceil(phases / _PHASE), 1)
+            pieces[[0, -1]] = np.where(self.is_wall, 1, pieces[[0, -1]])
+            mesh = Mesh(edges, heights, at_nodes)
+
+            breaks = np.empty(0)
+            if is_rough.any():
+                found = find_breaks(self._heights_at, *inner[:, is_rough])
+                is_smooth = np.isnan(found.positions) & ~found.is_noisy
+                pieces[is_rough] = np.maximum(pieces[is_rough], np.where(is_smooth, 2, 1))
+                breaks = self._new_breaks(found.positions, edges, is_rough, pieces)
+            edges = self._with_breaks(self.split(edges, pieces), breaks)
+            if np.array_equal(edges, mesh.edges) or len(edges) > MAX_ELEMENTS:
+                break
+        return mesh
+
+    def _new_breaks(
+        self, positions: np.ndarray, edges: np.ndarray, is_rough: np.ndarray, pieces: np.ndarray
+    ) -> np.ndarray:
+        """Return the breaks that are new. An element that is rough at a known one is halved."""
+        starts, ends = edges[:-1][is_rough], edges[1:][is_rough]
+        known = np.append(self._breaks, edges[[0, -1]])
+        distances = abs(positions[:, None] - known).min(axis=1)
+        is_known = distances < 1e-9 * (ends - starts) + 64 * np.spacing(abs(positions))
+        is_near_end = np.minimum(positions - starts, ends - positions) < (ends - starts) / 8
+        halved = np.flatnonzero(is_rough)[is_known | is_near_end]
+        pieces[halved] = np.maximum(pieces[halved], 2)
+        return positions[~np.isnan(positions) & ~is_known]
+
+    def _refuse_infinite(self, x: np.ndarray, heights: np.ndarray) -> None:
+        """Raise if the states run into a wall that was not declared, or into NaN."""
+        is_finite = abs(heights) < _TALLEST * self._landscape.zero_point
+        if not is_finite.all():
+            points = x[~is_finite, None]
+            values = self._landscape.surface.checked(points)
+            require(values < np.inf, values, points, "potential", DOMAIN_REMEDY)
+
+    def _misfits(
+        self, edges: np.ndarray, samples: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return how far V is from a polynomial on each element, and how far by rounding alone.
+
+        A state vanishes at a wall, so there it is V d² that must be a polynomial. The last array
+        gives the misfit of V itself at each node.
+        """
+        factors = np.ones(samples.shape)
+        distances = np.append(reference.NODES + 1, [0, 2]) / 2
+        if self.is_wall[0]:
+            factors[0] = distances**2
+        if self.is_wall[1]:
+            factors[-1] = (1 - distances) ** 2
+        samples = samples * factors
+        inner, ends = samples[:, :-2], samples[:, -2:]
+        mismatch = abs(inner @ reference.TO_ENDS - ends) * (factors[:, -2:] > 0)
+        misfits = abs(inner @ reference.TO_TAIL).max(axis=1) + _END_GAP * mismatch.max(axis=1)
+        slopes = np.ptp(inner, axis=1) / np.diff(edges)
+        sizes = abs(inner).max(axis=1) + abs(self._landscape.floor)
+        noise = 8 * _EPS * (sizes + slopes * np.maximum(abs(edges[1:]), abs(edges[:-1])))
+        return misfits, noise, misfits[:, None] / factors[:, :-2]
+
+    def split(self, edges: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+        """Cut each element into pieces: equal ones, or beside a wall ever smaller ones."""
+        widths = np.diff(edges)
+        pieces = np.where(widths > 1e3 * np.spacing(abs(edges[1:])), pieces, 1)
+        pieces = np.minimum(pieces, _MAX_PIECES).astype(int)
+        if (pieces == 1).all():
+            return edges
+        owners = np.repeat(np.arange(len(pieces)), pieces)
+        ranks = np.arange(len(owners)) - (np.cumsum(pieces) - pieces)[owners]
+        parts = [edges[owners] + widths[owners] * ranks / pieces[owners], edges[-1:]]
+        for side, inward in (0, 1), (-1, -1):
+            if self.is_wall[side] and pieces[side] > 1:
+                offsets = widths[side] / pieces[side] * 4.0 ** -np.arange(1, pieces[side])
+                parts.append(edges[side] + inward * offsets)
+        return np.unique(np.concatenate(parts))
+
+    def _with_breaks(self, edges: np.ndarray, breaks: np.ndarray) -> np.ndarray:
+        """Add edges at breaks. A plain edge very near one gives way, lest a sliver be left."""
+        if not len(breaks):
+            return edges
+        self._breaks = np.union1d(self._breaks, breaks)
+        edges = np.union1d(edges, breaks)
+        is_break, widths = np.isin(edges, self._breaks), np.diff(edges)
+        before, after = widths[:-1], widths[1:]
+        crowds = (is_break[:-2] & (before < after / 8)) | (is_break[2:] & (after < before / 8))
+        return np.delete(edges, 1 + np.flatnonzero(crowds & ~is_break[1:-1]))
+
+
+def _actions(steps: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
+    """Return the tunnelling action from each point to the nearest classically allowed one."""
+    total = np.append(0, np.cumsum(np.minimum(steps, 3 * _BURIED_ACTION)))
+    from_left = total - np.maximum.accumulate(np.where(is_allowed, total, -np.inf))
+    from_right = np.minimum.accumulate(np.where(is_allowed, total, np.inf)[::-1])[::-1] - total
+    return np.minimum(from_left, from_right) if is_allowed.any() else 0 * total

@@ -1,0 +1,176 @@
+"""What is known of a potential once its wells are found, in any number of dimensions."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+
+from .surface import Surface
+
+# The search covers lengths between these, which holds atoms in metres and in atomic units alike.
+NEAREST, FARTHEST = 1e-15, 1e9
+# A value below this is on its way to minus infinity.
+BOTTOMLESS = -1e200
+# The part of the thermal weight that may lie at the rim of an open well.
+MAX_WEIGHT_AT_RIM = 1e-3
+
+_BOX_REACH = 20  # thermal and zero-point energies that a box for paths spans
+_BOX_DECAY_LENGTHS = 8  # and how far beyond that it follows a tunnelling tail
+_OMITTED_EDGES = np.linspace(0, 1, 13) ** 2  # of the bins that stand for levels left out
+_OMITTED_REACH = 14  # in temperatures, beyond which e⁻¹⁴ of their weight is left
+
+
+@dataclass(frozen=True)
+class Region:
+    """Samples of the part of space in which the potential is below some height.
+
+    Attributes:
+        points: Positions, of shape ``(n, dim)``.
+        heights: V at each, above the floor.
+        cells: The volume that each stands for, over the product of √(4π ħ²/2m).
+    """
+
+    points: np.ndarray
+    heights: np.ndarray
+    cells: np.ndarray
+
+    def count(self, heights: float | np.ndarray) -> np.ndarray:
+        """Return Weyl's estimate of the number of levels below each height: phase space over h."""
+        dim = self.points.shape[1]
+        momenta = np.sqrt(np.maximum(np.subtract.outer(heights, self.heights), 0))
+        return math.prod([momenta] * dim) @ self.cells / math.gamma(dim / 2 + 1)
+
+
+class Landscape(ABC):
+    """The wells of a potential. A height is an energy above ``floor``.
+
+    Attributes:
+        surface: The potential.
+        wells: The local minima, deepest first, of shape ``(k, dim)``.
+        floor: The lowest value of V. Beside a wall it includes the kinetic energy that the wall
+            costs, so it is finite at a Coulomb pole, and V may lie below it.
+        heights: The height of each well.
+        lengths: For each well and coordinate, the distance r over which V rises by ħ²/2mr².
+        zero_points: The ground energy of each normal mode of the deepest well, roughly; ascending.
+        rim: The height at which the particle escapes; infinite if the potential confines it.
+        ceiling: The greatest height that :meth:`region` describes, a little below the rim.
+        has_threshold: Whether V levels off at the rim in one dimension, so that levels may crowd
+            towards it.
+    """
+
+    surface: Surface
+    wells: np.ndarray
+    floor: float
+    heights: np.ndarray
+    lengths: np.ndarray
+    zero_points: np.ndarray
+    rim: float
+    ceiling: float
+    has_threshold: bool = False
+
+    @property
+    def zero_point(self) -> float:
+        """The height of the ground level, roughly: the system's unit of energy."""
+        return float(self.zero_points.sum())
+
+    @property
+    def rounding(self) -> float:
+        """The error of a height that comes from subtracting the floor."""
+        return 2e-15 * abs(self.floor)
+
+    @abstractmethod
+    def region(self, height: float) -> Region:
+        """Return the region in which V is below a height, or below the ceiling."""
+
+    @abstractmethod
+    def beyond_rim(self, points: np.ndarray) -> np.ndarray:
+        """Tell which points lie on the far side of the barrier around an open well."""
+
+    def confined(self, points: np.ndarray) -> np.ndarray:
+        """Return the height of V, with the outside of an open well filled up to the rim."""
+        if self.rim == np.inf:
+            return self.surface.checked(points) - self.floor
+        beyond = self.beyond_rim(points)
+        heights = np.empty(beyond.shape)
+        heights[~beyond] = self.surface.checked(points[~beyond]) - self.floor
+        heights[beyond] = np.maximum(self.surface.probe(points[beyond]) - self.floor, self.rim)
+        return heights
+
+    def count(self, region: Region, heights: float | np.ndarray) -> np.ndarray:
+        """Estimate the number of levels below each height.
+
+        A mode whose quantum is above the height stays in its ground state. Weyl's estimate gives
+        it only a fraction of a state, and is corrected so that it counts as one. The zero-point
+        energy of such a mode is not part of the height.
+        """
+        counts = region.count(heights)
+        for mode, zero_point in enumerate(self.zero_points[1:], start=2):
+            counts = counts * np.maximum(mode * zero_point / heights, 1)
+        return counts
+
+    def height_of(self, count: float) -> float:
+        """Return the height below which there are about ``count`` levels, or the ceiling."""
+        height = min(3 * self.zero_points[0] * count ** (1 / self.surface.dim), self.ceiling)
+        region = self.region(height)
+        while self.count(region, height) < count:
+            if height == self.ceiling:
+                return height
+            height = min(2.5 * height, self.ceiling)
+            region = self.region(height)
+        lowest = 1e-9 * height
+        if self.count(region, lowest) >= count:
+            return lowest
+        # Levels crowd towards a rim, so there it is the distance to the rim that must be right.
+        accuracy = 1e-3 * min(height, self.rim - height, self.zero_points[0])
+        return brentq(lambda h: self.count(region, h) - count, lowest, height, xtol=accuracy)
+
+    def levels_above(
+        self, height: float, temperature: float, num_below: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return heights that stand for all levels above one, and how many each stands for.
+
+        The continuum of an open well counts as one level at the rim, which comes last.
+        """
+        scale = max(temperature, self.zero_points[0] / 4)
+        top = min(height + _OMITTED_REACH * scale, self.ceiling, self.rim - scale / 10)
+        heights, counts = np.empty(0), np.empty(0)
+        if top > height:
+            edges = height + (top - height) * _OMITTED_EDGES
+            totals = np.maximum(self.count(self.region(top), edges[1:]), num_below)
+            counts = np.maximum(np.diff(totals, prepend=num_below), 0)
+            # Each bin is placed where it has the Boltzmann weight of levels spread evenly over it.
+            widths = np.diff(edges) / scale
+            heights = edges[:-1] - scale * np.log(-np.expm1(-widths) / widths)
+        if self.rim < np.inf:
+            return np.append(heights, max(self.rim, height)), np.append(counts, 1)
+        return heights, counts
+
+    def weight_at_rim(self, temperature: float) -> float:
+        """Estimate, before any level is known, the weight of one level at the rim."""
+        quanta = 2 * self.zero_points
+        binding = max(self.rim - self.zero_points[0], self.rim / 2)
+        return math.exp(-binding / temperature) * np.prod(-np.expm1(-quanta / temperature))
+
+    def require_bound(self, weight: float, temperature: float) -> None:
+        """Refuse a state that has this much weight at the rim of an open well, if that matters."""
+        if weight > MAX_WEIGHT_AT_RIM:
+            raise ValueError(
+                f"potential levels off or falls away {self.rim:.3g} above its minimum, and at "
+                f"temperature {temperature:g} about {weight:.1g} of the weight is at that rim, so "
+                "the state depends on where the well is cut off. Lower the temperature, or give "
+                "domain= to put the particle in a box."
+            )
+
+    def box(self, temperature: float) -> np.ndarray:
+        """Return the lower and upper corners of a box that thermal paths all but never leave."""
+        self.require_bound(self.weight_at_rim(temperature), temperature)
+        height = min(_BOX_REACH * (temperature + self.zero_point), 0.98 * self.rim)
+        points = self.region(height).points
+        tails = _BOX_DECAY_LENGTHS * np.sqrt(self.surface.kinetic_scales / height)
+        tails += 0.03 * np.ptp(points, axis=0)
+        corners = np.array([points.min(axis=0) - tails, points.max(axis=0) + tails])
+        coordinates = self.surface.coordinates
+        whole = np.array([coordinates.lower, coordinates.upper])
+        return np.where(coordinates.periodic, whole, corners.clip(*whole))

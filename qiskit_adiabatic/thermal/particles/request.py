@@ -1,0 +1,129 @@
+"""What a particle's fit is asked for, and what it finds. Energies are heights above the floor."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ...exceptions import AccuracyWarning, warn
+from ..weights import log_boltzmann, needed_rank
+from .landscape import Landscape
+from .particle import Particle
+
+TOLERANCES = {1: 1e-11, 2: 1e-9, 3: 1e-6}  # by dimension
+MAX_LEVELS = 3000
+REMEDY = "Lower the temperature, raise tolerance, or keep fewer states with num_states."
+
+# Where the tolerance is out of reach, levels are kept if they are right to this share of their
+# height, as long as the others hold little weight. Beyond the last share, the fit warns.
+_USABLE_ERROR = 1e-3
+_USABLE_MISSING_WEIGHT = 1e-3
+_QUIET_ERROR = 1e-5
+
+
+class Solution(NamedTuple):
+    """The states that a fit keeps.
+
+    Attributes:
+        space: The basis.
+        levels: The ascending heights of the states.
+        errors: An estimate of each one's error.
+        vectors: The states' coefficients, as columns.
+        omitted_levels: Heights that stand for all other levels.
+        omitted_counts: How many levels each of those stands for.
+    """
+
+    space: Any
+    levels: np.ndarray
+    errors: np.ndarray
+    vectors: np.ndarray
+    omitted_levels: np.ndarray
+    omitted_counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Request:
+    """The system, and how much of its thermal state is wanted."""
+
+    particle: Particle
+    temperature: float
+    num_states: int | None
+    tolerance: float
+
+    @property
+    def landscape(self) -> Landscape:
+        """The wells of the potential."""
+        return self.particle.landscape
+
+    def scales(self, levels: np.ndarray) -> np.ndarray:
+        """Return the heights to which errors are relative. A free rotor's lowest level has none."""
+        return np.maximum(abs(levels), self.landscape.zero_points[0] / 10)
+
+    def resolution(self, levels: np.ndarray, error: float = 0.0) -> float:
+        """Return how near to the lowest level another must be to count as degenerate with it."""
+        scale = self.scales(levels[0])
+        error = min(2 * error, self.tolerance * 1e3 * scale)
+        return float(max(1e-11 * scale, error)) + self.landscape.rounding
+
+    def log_weights(self, levels: np.ndarray, error: float = 0.0) -> np.ndarray:
+        """Return Boltzmann's log-weights of ascending levels, the lowest of which has an error."""
+        return log_boltzmann(levels, self.temperature, self.resolution(levels, error))
+
+    def rank(self, levels: np.ndarray, error: float = 0.0) -> int:
+        """Return the number of states to keep. Half the tolerance is left for higher levels."""
+        return self.num_states or needed_rank(self.log_weights(levels, error), self.tolerance / 2)
+
+    def trusted_rank(
+        self, levels: np.ndarray, wanted: int, errors: np.ndarray, shifts: np.ndarray
+    ) -> int:
+        """Return how many levels to keep. Warn if they are far from the tolerance, or refuse.
+
+        Args:
+            levels: All the levels that were found.
+            wanted: How many of them the state needs.
+            errors: The numerical error of each wanted level.
+            shifts: How much each depends on where an open well is cut off.
+
+        Returns:
+            The number of levels that are good enough.
+
+        Raises:
+            ValueError: If needed levels depend on the cut-off.
+            RuntimeError: If needed levels have not converged.
+        """
+        if wanted < (self.num_states or 1):
+            self.refuse_unbound(wanted)
+        scales = self.scales(levels[:wanted])
+        errors, shifts = errors[:wanted] / scales, shifts[:wanted] / scales
+        quiet = max(_QUIET_ERROR, 10 * self.tolerance)
+        is_loose = shifts > quiet
+        is_bad = is_loose | (errors > max(_USABLE_ERROR, 2 * self.tolerance))
+        count = int(is_bad.argmax()) if is_bad.any() else wanted
+        missing = 0.0
+        if count < wanted:
+            missing = np.exp(self.log_weights(levels)[count:]).sum()
+            if self.num_states or missing > _USABLE_MISSING_WEIGHT:
+                if is_loose[count]:
+                    raise ValueError(
+                        f"potential is open {self.landscape.rim:.3g} above its minimum, and only "
+                        f"{count} of the {wanted} levels that are needed are held by its well. The "
+                        f"next depends on where the well is cut off by {shifts[count] * scales[count]:.1g}. "
+                        "Lower the temperature or num_states, or give domain= to put it in a box."
+                    )
+                raise RuntimeError(
+                    f"Only {count} of {wanted} levels have converged, and the next is off by "
+                    f"{errors[count]:.0e} of its height: the potential is too rough or the state "
+                    f"too hot. {REMEDY}"
+                )
+        worst = max(errors[:count].max(), missing)
+        if worst > quiet:
+            warn(f"The fit reaches a tolerance of only {worst:.1g}.", AccuracyWarning)
+        return count
+
+    def refuse_unbound(self, count: int) -> NoReturn:
+        """Raise the error for an open well that holds fewer levels than are wanted."""
+        remedy = f"Ask for num_states={count}, or give" if count else "Give"
+        raise ValueError(
+            f"potential levels off or falls away {self.landscape.rim:.3g} above its minimum, and "
+            f"holds only {count} level(s) below that. {remedy} domain= to put it in a box."
+        )

@@ -1,0 +1,111 @@
+"""Grow a particle's basis until its outermost functions no longer move the kept levels."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...._progress import progress_bar
+from ..bases import FourierBasis
+from ..family import FlowedBasis
+from ..matrices import wall_weights
+from ..request import Solution
+from .layout import Layout
+from .trial import Trial
+
+# By dimension:
+_SLOW_TOLERANCES = {1: 1e-6, 2: 3e-5, 3: 1e-4}  # enough where a kink in V slows convergence
+_SHELLS = {1: 1.25, 2: 1.2, 3: 1.15}  # the ratio of a size to the one that checks it
+_SPARE = {1: 26, 2: 9, 3: 2.4}  # functions on each axis that make a second try rare
+_WORTH_A_FLOW = {1: 160, 2: 450, 3: 700}  # Fewer functions cost less than fitting one.
+
+_TRIES_WITHOUT_FLOW = 3
+# Convergence is slow if, in a basis of this size, one more shell gains less than this factor.
+_SLOW_SIZE, _SLOW_GAIN = 500, 8
+# The bound on ripples is pessimistic, so it counts only when it is this far above the error.
+_RIPPLE_MARGIN = 1000
+
+
+def grow(layout: Layout, always_flow: bool, progress: bool) -> Solution:
+    """Diagonalise in larger and larger bases, until the kept levels meet the tolerance."""
+    request, dim = layout.request, layout.request.particle.dim
+    largest = layout.largest_growth()
+    growth = min(_SHELLS[dim] + _SPARE[dim] / np.mean(layout.sizes(1)), max(largest, 0.8))
+    has_box = any(isinstance(each, FourierBasis) and each.width for each in layout.bases)
+    tries, is_rough = 0, False
+    with progress_bar(None, "Growing the basis", progress) as bar:
+        while True:
+            space, inner = _spaces(layout, growth, always_flow or tries >= _TRIES_WITHOUT_FLOW)
+            trial = Trial(layout, space, is_rough)
+            bar.update()
+            errors, shifts = trial.rises(inner), trial.cutoff_shifts()
+            worst = _worst(trial, errors, shifts)
+            misfit, ripples = trial.unseen()
+            if dim > 1 and not is_rough and misfit > max(worst, request.tolerance, _felt(trial, shifts)):
+                is_rough = True
+                continue
+            if has_box and worst < wall_weights(space, trial.vectors).max() / 10:
+                return _solution(layout, trial, errors, shifts, trial.count)  # The fit will warn.
+
+            goal, gain = max(request.tolerance, misfit), 2.0  # No more functions mend a misfit.
+            if request.tolerance < worst < np.inf:
+                innermost = trial.rises(inner**2 // space.sizes)
+                gain = max(_worst(trial, innermost, shifts) / worst, gain)
+                if gain < _SLOW_GAIN and len(trial.levels) > _SLOW_SIZE:
+                    goal = max(goal, _SLOW_TOLERANCES[dim])
+            if ripples > _RIPPLE_MARGIN * max(worst, _felt(trial, shifts)):
+                errors, worst = errors + ripples * trial.scales, worst + ripples
+            if (worst <= goal and _is_next_placed(layout, trial, errors, goal)) or growth >= largest:
+                errors = errors + misfit * trial.scales + trial.noise
+                count = request.trusted_rank(trial.levels, trial.count, errors, shifts)
+                return _solution(layout, trial, errors, shifts, count)
+
+            shells = math.log(np.clip(worst / goal, 1, 1e30)) / math.log(gain)
+            growth = min(growth * _SHELLS[dim] ** min(0.5 + 1.3 * shells, 1 + 2 / dim), largest)
+            tries += 1
+
+
+def _spaces(layout: Layout, growth: float, needs_flow: bool) -> tuple[FlowedBasis, np.ndarray]:
+    """Return a basis, and the sizes of the smaller one inside it that checks it.
+
+    The smaller basis sets the estimate of the error, so the width and flow are made to suit it.
+    """
+    dim = layout.request.particle.dim
+    inner = layout.space(growth / _SHELLS[dim])
+    if needs_flow or len(inner.indices) > _WORTH_A_FLOW[dim]:
+        inner = layout.flowed(inner)
+    space = replace(inner, indices=layout.indices(layout.sizes(growth)))
+    # One more function may have the wrong parity to move a level, so the check leaves out two.
+    sizes = np.minimum(inner.sizes, np.array(space.sizes) - 2)
+    return space, np.where(layout.grows, sizes, inner.sizes)
+
+
+def _worst(trial: Trial, errors: np.ndarray, shifts: np.ndarray) -> float:
+    """Return the largest relative error of a kept level, beyond what the cut-off leaves open."""
+    kept = slice(trial.count)
+    return (np.maximum(errors[kept] - shifts, 0) / trial.scales[kept]).max()
+
+
+def _felt(trial: Trial, shifts: np.ndarray) -> float:
+    """Return the largest relative shift by the cut-off, whose kink also troubles the quadrature."""
+    return (shifts / trial.scales[: trial.count]).max()
+
+
+def _is_next_placed(layout: Layout, trial: Trial, errors: np.ndarray, goal: float) -> bool:
+    """Return whether the first level left out is known well enough to show that it may be."""
+    request, levels, count = layout.request, trial.levels, trial.count
+    if request.num_states:
+        return True
+    if count == len(levels):
+        return False
+    if levels[count] > request.landscape.ceiling:
+        return True
+    return errors[count] < 0.01 * (levels[count] - levels[count - 1]) + goal * levels[count]
+
+
+def _solution(
+    layout: Layout, trial: Trial, errors: np.ndarray, shifts: np.ndarray, count: int
+) -> Solution:
+    omitted = layout.omitted(count, trial.levels, errors)
+    kept_errors = errors[:count] + shifts[:count]
+    return Solution(trial.space, trial.levels[:count], kept_errors, trial.vectors[:, :count], *omitted)

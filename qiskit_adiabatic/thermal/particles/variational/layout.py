@@ -1,0 +1,174 @@
+"""The size and placement of a basis, from the part of phase space that the states fill."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .... import _checks
+from ..bases import MAX_FUNCTIONS, FourierBasis, LaguerreBasis, RingBasis
+from ..family import (
+    BasisLike,
+    FlowedBasis,
+    FlowLike,
+    are_among,
+    free_axes,
+    product_indices,
+    resolve,
+)
+from ..matrices import gauss_rules
+from ..optimize import minimize_energy
+from ..request import MAX_LEVELS, REMEDY, Request
+from .energy import energy, even_moments
+
+# By dimension: the functions on each axis beyond those that the levels along it need.
+_MARGINS = {1: 14, 2: 9, 3: 5}
+# Along an axis that holds fewer levels than this, the states are as wide as its ground state.
+_FROZEN_LEVELS = 0.5
+# With more functions, the reach of a basis grows as their number to this power. A half would suit
+# a harmonic well, and a third a quartic one.
+_REACH_POWER = 0.4
+_MAX_GROWTH = 64
+
+
+class Layout:
+    """Makes bases of any size for one fit.
+
+    Attributes:
+        request: What the fit is asked for.
+        bases: The basis on each coordinate.
+        flow: The flow, if there is one.
+        grows: Whether each coordinate's size is left to the fit.
+    """
+
+    def __init__(self, request: Request, basis: BasisLike, flow: FlowLike) -> None:
+        self.request = request
+        particle, landscape = request.particle, request.landscape
+        self.bases, self.flow = resolve(basis, flow, particle.coordinates, self._ground_cloud())
+        self.grows = [each.size is None for each in self.bases]
+        self._height = self._filled_height()
+        region = landscape.region(self._height)
+        if any(self.grows):
+            count = request.num_states or round(float(landscape.count(region, self._height)))
+            _checks.within_limit(count, MAX_LEVELS, "The number of levels", REMEDY)
+        if particle.coordinates.has_walls:  # Higher states may feel more walls.
+            cloud = np.concatenate([region.points, self._ground_cloud()])
+            self.bases, self.flow = resolve(basis, flow, particle.coordinates, cloud)
+        self._pruned = [each.is_pruned for each in self.bases]
+
+        # The axes are orthogonal in mass-weighted coordinates, where normal modes are too.
+        scales = particle.kinetic_scales
+        units = np.sqrt(scales / scales.max())
+        self._axes = free_axes(region.points / units, self.bases, self.flow) / units
+        is_placed = np.count_nonzero(self._axes, axis=1) == 1
+        self._axes[is_placed] = np.sign(self._axes[is_placed])
+        along = region.points @ self._axes.T
+        self._centres = (along.max(axis=0) + along.min(axis=0)) / 2
+        self._halves = np.ptp(along, axis=0) / 2
+        wave_numbers = np.sqrt(self._height / (self._axes**2 @ scales))
+        lengths = self._halves.copy()
+        for axis, each in enumerate(self.bases):
+            if isinstance(each, LaguerreBasis):
+                lengths[axis] = abs(along[:, axis] - each.center).max() / 2
+                self._centres[axis], self._halves[axis] = each.center, 2 * lengths[axis]
+            elif each.width and (each.is_pinned or isinstance(each, FourierBasis)):
+                lengths[axis] = each.width * each.extent(1).useful
+        # The levels along each axis: the area of an ellipse in phase space, over 2πħ.
+        self._counts = lengths * wave_numbers / 2
+
+    def _ground_cloud(self) -> np.ndarray:
+        """Return points that the lowest states reach, however stiff the well is."""
+        landscape = self.request.landscape
+        reach = 2 * landscape.lengths[0]
+        return landscape.wells[0] + np.array([-reach, reach])
+
+    def _filled_height(self) -> float:
+        """Return the height that the states reach."""
+        request, landscape = self.request, self.request.landscape
+        if not any(self.grows):
+            size = math.prod(each.size or 1 for each in self.bases)
+            _checks.within_limit(size, MAX_FUNCTIONS, "The number of basis functions", REMEDY)
+            if size < (request.num_states or 0):
+                raise ValueError(f"num_states must be at most the basis's size, {size}.")
+            height = landscape.height_of(size)
+        elif request.num_states:
+            height = landscape.height_of(request.num_states + 1)
+        else:
+            # The density of levels grows with the dimension, and their weight falls more slowly.
+            exponent = 3 * (request.particle.dim - 1) - np.log(request.tolerance)
+            height = landscape.height_of(2) + request.temperature * exponent
+        # A shallower well is filled too if its softer walls leave it a level as low.
+        grounds = landscape.heights + (request.particle.kinetic_scales / landscape.lengths**2).sum(1)
+        is_filled = grounds < grounds[0] + height
+        height = max(height, landscape.heights[is_filled].max() + landscape.zero_points[0])
+        return min(height, landscape.ceiling)
+
+    def indices(self, sizes: Sequence[int]) -> np.ndarray:
+        """List the products of functions; along the axes that are pruned, only the low ones."""
+        indices = product_indices(sizes, self._pruned)
+        _checks.within_limit(len(indices), MAX_FUNCTIONS, "The number of basis functions", REMEDY)
+        return indices
+
+    def within(self, indices: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Tell which of some products are among :meth:`indices` of these sizes."""
+        return are_among(indices, sizes, self._pruned)
+
+    def sizes(self, growth: float) -> list[int]:
+        """Return the functions on each coordinate: ``growth`` times what the states just need."""
+        sizes = []
+        for each, count in zip(self.bases, self._counts, strict=True):
+            size = int((count * each.oversampling + _MARGINS[len(self.bases)]) * growth)
+            if isinstance(each, FourierBasis | RingBasis):
+                size |= 1  # An odd number of waves pairs every sine with its cosine.
+            sizes.append(each.size or size)
+        return sizes
+
+    def largest_growth(self) -> float:
+        """Return the growth at which the basis nears its limit."""
+        huge, num_growing = 1e3, sum(self.grows)  # At a huge growth, rounding does not matter.
+        products = math.prod(self.sizes(huge)) / math.factorial(sum(self._pruned))
+        growth = 0.99 * huge * (MAX_FUNCTIONS / products) ** (1 / num_growing)
+        # A pruned basis holds a little more than the volume of its simplex.
+        return min(growth * 0.96 ** (num_growing - 1), _MAX_GROWTH)
+
+    def space(self, growth: float = 1.0) -> FlowedBasis:
+        """Return a basis that shares its spare functions between reach and resolution."""
+        sizes = self.sizes(growth)
+        spare = np.maximum(sizes / self._counts, 1)
+        reaches = self._halves * spare ** np.where(self._counts < _FROZEN_LEVELS, 0.5, _REACH_POWER)
+        corners = np.linalg.solve(self._axes, (self._centres + [-reaches, reaches]).T).T
+        return FlowedBasis.covering(corners, self.bases, self.flow, self.indices(sizes), self._axes)
+
+    def flowed(self, start: FlowedBasis) -> FlowedBasis:
+        """Fit the flow to a whole basis. It minimises the trace of H, so needs no eigenvectors."""
+        particle, landscape = self.request.particle, self.request.landscape
+        if landscape.rim < 100 * self._height:  # The trace would fall for ever as the basis spread.
+            return start
+        rules = gauss_rules(start, 1.2, 24 // start.dim)
+        moment = even_moments(start, rules)
+        space = minimize_energy(
+            start, lambda trial: energy(particle, trial, rules, moment), max_steps=40, tolerance=1e-5
+        )
+        flow = space.flow.symmetrized()
+        # The trace can also fall by giving up a distant well, whose levels would then be lost.
+        wells = flow.to_z(landscape.wells[landscape.heights < self._height])
+        for axis, z in enumerate(wells.T):
+            if (abs(flow.warp(axis, z)[0]) > flow.radii[axis]).any():
+                return start
+        return replace(space, flow=flow)
+
+    def omitted(
+        self, count: int, levels: np.ndarray, errors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what stands for the levels above ``count``: those that are placed, then Weyl's."""
+        landscape, temperature = self.request.landscape, self.request.temperature
+        is_vague = errors > 0.02 * max(temperature, landscape.zero_points[0])
+        placed = max(count, int(np.append(is_vague, True).argmax()))
+        height = landscape.height_of(placed)
+        higher, counts = landscape.levels_above(height, temperature, placed)
+        # Weyl's heights leave out the zero-point energy of frozen modes.
+        higher = higher + max(levels[placed - 1 : placed + 1].mean() - height, 0)
+        if placed < len(levels):
+            higher = np.maximum(higher, levels[placed] - min(errors[placed], levels[placed]))
+        return np.append(levels[count:placed], higher), np.append(np.ones(placed - count), counts)
