@@ -17,9 +17,9 @@ def public_objects():
     for suffix in PACKAGES:
         package = importlib.import_module(f"qiskit_adiabatic{suffix}")
         for value in (getattr(package, name) for name in package.__all__):
-            if is_ours(value) and (inspect.isfunction(value) or inspect.isclass(value)):
-                if not (inspect.isclass(value) and issubclass(value, BaseException)):
-                    yield value
+            is_class = inspect.isclass(value) and not issubclass(value, BaseException)
+            if is_ours(value) and (inspect.isfunction(value) or is_class):
+                yield value
 
 
 def public_methods(kind):
