@@ -30,6 +30,7 @@ _KINDS = {
     "OperatorState": "thermal",
     "ParticleState": "thermal",
     "SampledState": "thermal",
+    "ThermalCurve": "thermal",
 }
 _PERMISSION_BITS = 0o777
 

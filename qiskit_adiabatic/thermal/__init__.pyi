@@ -4,6 +4,8 @@ from .counts.circuits import measurement_circuits as measurement_circuits
 from .counts.measurements import Measurements as Measurements
 from .counts.state import LearnedGibbsState as LearnedGibbsState
 from .counts.state import MeasuredState as MeasuredState
+from .curves import Quantities as Quantities
+from .curves import ThermalCurve as ThermalCurve
 from .entropy import relative_entropy as relative_entropy
 from .fields.field import ForceField as ForceField
 from .fields.state import FieldState as FieldState
@@ -11,6 +13,8 @@ from .fields.state import GaussianState as GaussianState
 from .operators.gibbs import gibbs_state as gibbs_state
 from .particles.bases import FourierBasis as FourierBasis
 from .particles.bases import HermiteBasis as HermiteBasis
+from .particles.bases import JacobiBasis as JacobiBasis
+from .particles.bases import LaguerreBasis as LaguerreBasis
 from .particles.flows import TanhFlow as TanhFlow
 from .particles.particle import Particle as Particle
 from .particles.state import ParticleState as ParticleState
