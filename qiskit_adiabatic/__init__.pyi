@@ -38,3 +38,4 @@ from .storage import load as load
 from .storage import save as save
 
 __version__: str
+from .dynamics import peak_field as peak_field

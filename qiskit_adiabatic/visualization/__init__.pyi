@@ -9,6 +9,7 @@ from .spectra import plot_populations as plot_populations
 from .spectra import plot_spectrum as plot_spectrum
 from .thermal import plot_coefficients as plot_coefficients
 from .thermal import plot_eigenstates as plot_eigenstates
+from .thermal import plot_thermodynamics as plot_thermodynamics
 from .tracks import plot_control_fields as plot_control_fields
 from .tracks import plot_fidelity as plot_fidelity
 from .tracks import plot_reading as plot_reading
