@@ -14,7 +14,7 @@ from .methods import METHODS, Method, Problem
 from .methods.propagators import MAX_DIM, as_tolerance
 from .spectra.levels import ground_state
 from .systems.hamiltonian import TimeDependentHamiltonian
-from .systems.schedules import SLACK
+from .systems.schedules.schedule import SLACK
 from .systems.states import check_levels, check_state_size, check_stored, starting_state
 from .systems.timings import broadcast, durations_of
 from .systems.track import Track

@@ -8,9 +8,9 @@ from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 
 from ...algebra.operators import as_operator
-from ..systems.formulas import holds_expressions
 from ..systems.hamiltonian import TimeDependentHamiltonian
-from ..systems.schedules import Schedule, complex_schedule
+from ..systems.schedules.formulas import holds_expressions
+from ..systems.schedules.schedule import Schedule, complex_schedule
 from ..systems.terms import Term, is_pair
 from .base import Equation
 from .liouvillian import Liouvillian

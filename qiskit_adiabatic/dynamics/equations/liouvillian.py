@@ -92,11 +92,10 @@ class Liouvillian:
         """H, if there is one, and the L."""
         return list(self.jumps) if self.hamiltonian is None else [self.hamiltonian, *self.jumps]
 
-    @property
-    def norm_bound(self) -> float:
-        """A bound on how much the map enlarges the Euclidean norm of a matrix's entries."""
-        energy = 0.0 if self.hamiltonian is None else norm_bound(self.hamiltonian)
-        return 2 * energy + 2 * sum(norm_bound(jump) ** 2 for jump in self.jumps)
+    def norm_bound(self, norm: Callable[[Any], float] = norm_bound) -> float:
+        """Bound how much the map enlarges the Euclidean norm of a matrix's entries."""
+        energy = 0.0 if self.hamiltonian is None else norm(self.hamiltonian)
+        return 2 * energy + 2 * sum(norm(jump) ** 2 for jump in self.jumps)
 
     def _parts(self, convert: Callable[[Any], Any]) -> _Parts:
         """Write the map with ``K = -iH - Σ L†L / 2``. Every form below starts from this."""

@@ -30,6 +30,8 @@ class Problem:
         n_jobs: The number of joblib workers, for a method that shares out its own work.
         starts_in_ground_state: Whether ``initial`` is the ground state of the first Hamiltonian,
             and so moves with the parameters.
+        needs_fidelities: Whether ``differentiate`` must give the final fidelities.
+        cache: Where ``differentiate`` may keep what it can use again for other values.
     """
 
     system: Any
@@ -42,6 +44,8 @@ class Problem:
     progress: bool = True
     n_jobs: int | None = None
     starts_in_ground_state: bool = False
+    needs_fidelities: bool = False
+    cache: dict[str, Any] = field(default_factory=dict)
 
     @property
     def num_samples(self) -> int:
@@ -125,6 +129,7 @@ class Method:
         tolerance: The default tolerance.
         differentiate: Given a problem whose system has free parameters, and a row of their values
             for each sample, returns the solution at the end and its ``PullBack``.
+        gradient_refusal: Returns why a problem that it can solve has no gradient, or None.
         unitaries: Returns each sample's propagator, if that beats running every basis state.
     """
 
@@ -134,6 +139,7 @@ class Method:
     keywords: tuple[str, ...] = ()
     tolerance: float = 1e-9
     differentiate: Callable[[Problem, np.ndarray], tuple[Solution, PullBack]] | None = None
+    gradient_refusal: Callable[[Problem], str | None] = lambda problem: None
     unitaries: Callable[[Problem], np.ndarray] | None = None
 
 

@@ -13,11 +13,12 @@ from qiskit.circuit import Parameter, ParameterExpression
 from qiskit.quantum_info import Operator, SparsePauliOp
 
 from ... import _checks
+from ..._kernels.polynomials import Pieces
 from ...algebra import Hermitian, OperatorLike
-from . import sweeps
-from .formulas import Coefficient, Formula, Samples
 from .parameters import Expressions, as_assignment, batch_shape, union
-from .schedules import NUM_PROBES, Schedule, Span, through
+from .schedules import fitting, sweeps
+from .schedules.formulas import Coefficient, Formula, Samples
+from .schedules.schedule import NUM_PROBES, Schedule, Span, through
 from .terms import (
     Term,
     is_matrix_function,
@@ -508,6 +509,49 @@ class TimeDependentHamiltonian:
         ]
         return _checks.real_array(np.stack(columns, axis=-1), "The coefficients of H(t)")
 
+    def _pull_back(
+        self,
+        formula: Formula,
+        values: np.ndarray,
+        owners: np.ndarray,
+        fractions: np.ndarray,
+        weights: np.ndarray,
+    ) -> np.ndarray:
+        """Return each sample's gradient of a weighted sum of one formula's values."""
+        own, by_duration = formula.pull_back(
+            self._samples(formula, values), owners, fractions, weights
+        )
+        gradient = self._pull_back_duration(values, by_duration)
+        gradient[:, self._columns[id(formula.expressions)]] += own
+        return gradient
+
+    def _pull_back_pieces(
+        self, formula: Formula, values: np.ndarray, pieces: Pieces, moments: np.ndarray
+    ) -> np.ndarray:
+        """Return each sample's gradient, from that by the coefficients of a formula's pieces."""
+        intervals = fitting.intervals_of(pieces)
+        fractions = fitting.node_times(
+            intervals, self._samples(formula, values).tick, formula.degree
+        )
+        weights = fitting.node_weights(moments)
+        return self._pull_back(formula, values, intervals.owners, fractions, weights)
+
+    def _pull_back_duration(self, values: np.ndarray, slopes: np.ndarray | float) -> np.ndarray:
+        """Return each sample's gradient, from the derivative by its duration."""
+        gradient = np.zeros(values.shape)
+        if self._free_duration is not None:
+            columns = self._columns[id(self._free_duration)]
+            weights = np.broadcast_to(slopes, len(values))[:, None]
+            gradient[:, columns] = self._free_duration.pull_back(values[:, columns], weights)
+        return gradient
+
+    def _require_fixed_jumps(self) -> None:
+        """Refuse a gradient if the parameters move a jump."""
+        is_free = self._free_duration is not None and bool(self._free_duration.parameters)
+        for _, coefficient in self.terms:
+            if isinstance(coefficient, Formula):
+                coefficient.require_fixed_jumps(is_free)
+
     def _through(self, weights: np.ndarray) -> "TimeDependentHamiltonian":
         """Return the Hamiltonian whose ``terms`` have row n of these weights at the time n."""
         span = Span(0.0, len(weights) - 1.0)
@@ -517,7 +561,7 @@ class TimeDependentHamiltonian:
 
     def _polynomial_terms(self, tolerance: float) -> list[tuple[Hermitian, Any]]:
         """Return the merged terms, with their polynomials in real time."""
-        from .schedules import OldPieces
+        from .schedules.schedule import OldPieces
 
         return [(op, OldPieces(f.edges[:-1], f.edges[1:], f.coeffs)) for op, f in self.terms]
 

@@ -14,10 +14,10 @@ from ... import _checks
 from ..._functions import is_function
 from ...algebra import Hermitian, as_hermitian
 from ...algebra.operators import as_operator, hermitian_parts
-from . import fitting
-from .formulas import Coefficient, Formula, Samples, complex_coefficient
 from .parameters import union
-from .schedules import Schedule, Span, fit_probed
+from .schedules import fitting
+from .schedules.formulas import Coefficient, Formula, Samples, complex_coefficient
+from .schedules.schedule import Schedule, Span, fit_probed
 
 MAX_FUNCTION_DIM = 256
 MAX_FUNCTION_TERMS = 256
@@ -45,6 +45,20 @@ def norm_bound(data: Any) -> float:
         return 1.1 * abs(eigsh(data, 1, v0=guess, tol=0.03, return_eigenvectors=False)[0])
     sizes = abs(data)
     return math.sqrt(sizes.sum(axis=0).max() * sizes.sum(axis=1).max())
+
+
+def split_trace(data: Any) -> tuple[float, Any]:
+    """Return the mean of an operator's levels, and the operator without it."""
+    if isinstance(data, LinearOperator):
+        return 0.0, data
+    if isinstance(data, SparsePauliOp):
+        is_identity = ~(data.paulis.x | data.paulis.z).any(axis=1)
+        mean = float(data.coeffs.real[is_identity].sum())
+        return mean, SparsePauliOp(data.paulis, data.coeffs * ~is_identity) if mean else data
+    dim = data.shape[0]
+    mean = float(data.trace().real / dim)
+    identity = sparse.eye_array if sparse.issparse(data) else np.eye
+    return mean, data - mean * identity(dim) if mean else data
 
 
 def weighted_sum(operators: Sequence[Hermitian], weights: Iterable[float]) -> Hermitian:

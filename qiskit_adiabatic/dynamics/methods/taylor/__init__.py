@@ -1,6 +1,7 @@
 """Taylor series in time, for any equation that is a sum of constant generators."""
 
 from ..base import Method, Problem
+from .gradients import differentiate
 from .runs import solve
 from .stepper import Stepper, check_phase
 
@@ -11,6 +12,12 @@ def _refusal(problem: Problem) -> str | None:
     return None
 
 
-TAYLOR = Method("taylor", _refusal, solve)
+def _gradient_refusal(problem: Problem) -> str | None:
+    return "it cannot differentiate a track's control fields" if problem.is_track else None
+
+
+TAYLOR = Method(
+    "taylor", _refusal, solve, differentiate=differentiate, gradient_refusal=_gradient_refusal
+)
 
 __all__ = ["TAYLOR", "Stepper", "check_phase"]

@@ -22,7 +22,7 @@ from ....algebra.operators import MAX_DENSE_DIM
 from ....algebra.paulis import masks_of
 from ....linalg.matrix_free import MatrixFree
 from ...equations.liouvillian import Liouvillian, as_masks, as_matrix, count_entries, entries_of
-from ...systems.terms import norm_bound
+from ...systems.terms import norm_bound, split_trace
 
 # The limits between the forms were found with the annealing benchmark.
 _MAX_ENTRIES = 2**22  # in all the generators, as sparse matrices
@@ -33,6 +33,8 @@ _DENSE_SHARE = 0.3  # from this share of entries on, the dense kernel wins
 # One matrix product by BLAS takes as long as the sparse kernel takes for this many entries ...
 _ENTRIES_PER_CALL = 2**15
 _ENTRIES_PER_ELEMENT = 32  # ... and for this many more for each element of the density matrix.
+_TINY_NORM = 1e-200  # stands in for zero, since the kernels divide by the norms
+_MAX_EXACT_NORM_DIM = 64  # above this, Lanczos is faster than an SVD
 
 
 class Generators:
@@ -56,12 +58,20 @@ class Generators:
         self.operators = []
         for k, operator in enumerate(operators):
             if isinstance(operator, Hermitian):
-                self.traces[k], operator = _split_trace(operator.data)
+                self.traces[k], operator = split_trace(operator.data)
             elif self.is_mixed and operator.hamiltonian is not None:
-                operator = replace(operator, hamiltonian=_split_trace(operator.hamiltonian)[1])
+                operator = replace(operator, hamiltonian=split_trace(operator.hamiltonian)[1])
             self.operators.append(operator)
-        norms = [op.norm_bound if self.is_mixed else norm_bound(op) for op in self.operators]
-        self.norms = np.maximum(norms, 1e-200)  # The kernels divide by them.
+        norms = [op.norm_bound() if self.is_mixed else norm_bound(op) for op in self.operators]
+        self.norms = np.maximum(norms, _TINY_NORM)
+
+    def tighten_norms(self) -> None:
+        """Improve the bounds of dense matrices, which are too large by the root of their size."""
+        for k, operator in enumerate(self.operators):
+            if self.is_mixed:
+                self.norms[k] = max(operator.norm_bound(_tight_norm), _TINY_NORM)
+            else:
+                self.norms[k] = max(_tight_norm(operator), _TINY_NORM)
 
     @cached_property
     def products(self) -> Products:
@@ -99,18 +109,13 @@ class Generators:
         return _for_vectors(operators, self.shape[0], self.is_hermitian)
 
 
-def _split_trace(data: Any) -> tuple[float, Any]:
-    """Return the mean of an operator's levels, and the operator without it."""
-    if isinstance(data, LinearOperator):
-        return 0.0, data
-    if isinstance(data, SparsePauliOp):
-        is_identity = ~(data.paulis.x | data.paulis.z).any(axis=1)
-        mean = float(data.coeffs.real[is_identity].sum())
-        return mean, SparsePauliOp(data.paulis, data.coeffs * ~is_identity) if mean else data
-    dim = data.shape[0]
-    mean = float(data.trace().real / dim)
-    identity = sparse.eye_array if sparse.issparse(data) else np.eye
-    return mean, data - mean * identity(dim) if mean else data
+def _tight_norm(data: Any) -> float:
+    if not isinstance(data, np.ndarray):
+        return norm_bound(data)
+    if len(data) <= _MAX_EXACT_NORM_DIM:
+        return float(np.linalg.norm(data, 2))
+    square = LinearOperator(data.shape, lambda v: ((data @ v).conj() @ data).conj(), dtype=complex)
+    return norm_bound(square) ** 0.5
 
 
 def _factor(generator: Liouvillian) -> complex:

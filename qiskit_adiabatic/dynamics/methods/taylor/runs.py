@@ -9,8 +9,8 @@ import numpy as np
 from ...._kernels.taylor_batch import GROUP, Batch, run_batch
 from ...._kernels.threads import num_threads, spread
 from ...._progress import progress_bar
-from ...systems.formulas import Formula
 from ...systems.hamiltonian import TimeDependentHamiltonian
+from ...systems.schedules.formulas import Formula
 from ...systems.terms import Term
 from ..base import Problem, Record, Solution
 from .generators import Generators

@@ -11,7 +11,7 @@ from .... import _checks
 from ...._kernels import taylor as kernels
 from ...._kernels.polynomials import Pieces
 from ...._kernels.products import Products, zero_vectors
-from ...systems.schedules import Schedule, mean_sizes
+from ...systems.schedules.schedule import Schedule, mean_sizes
 from .generators import Generators
 
 MAX_PHASE = 10**8
@@ -42,6 +42,7 @@ class Course:
         motion: All the pieces.
         offsets: Where each coefficient's pieces begin among them.
         firsts: The first piece of each sample's coefficients, as ``(samples, coefficients)``.
+        ends: The end of each of those ranges of pieces.
         phase: An estimate of the largest integral of the norm of H.
         first_step: A step size to begin with.
     """
@@ -53,10 +54,12 @@ class Course:
         self.offsets = np.cumsum([0] + [len(part.starts) for part in pieces])
         coeffs = np.zeros((self.offsets[-1], max(part.coeffs.shape[1] for part in pieces)))
         self.firsts = np.empty((len(durations), len(pieces)), np.intp)
+        self.ends = np.empty_like(self.firsts)
         rates: Any = 0.0
         for k, part in enumerate(pieces):
             coeffs[self.offsets[k] : self.offsets[k + 1], : part.coeffs.shape[1]] = part.coeffs
             self.firsts[:, k] = self.offsets[k] + part.firsts[:-1]
+            self.ends[:, k] = self.offsets[k] + part.firsts[1:]
             rates = rates + generators.norms[k] * mean_sizes(part)
         starts = np.concatenate([part.starts for part in pieces])
         stops = np.concatenate([part.stops for part in pieces])

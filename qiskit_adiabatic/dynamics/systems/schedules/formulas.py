@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 
-from ... import _checks
-from ..._kernels.polynomials import Pieces
+from .... import _checks
+from ...._kernels.polynomials import Pieces
+from ..parameters import Assignment, Expressions
 from . import fitting
-from .parameters import Assignment, Expressions
-from .schedules import Schedule, Span, complex_schedule, split_samples
+from .schedule import Schedule, Span, complex_schedule, split_samples
 
 _FIRST_INTERVALS = 4
 _HIDDEN_EXPONENT = 8  # a change in an exponent, from node to node, that could skip over a pulse
@@ -79,6 +79,9 @@ class Formula(ABC):
         samples = Samples(np.empty((1, 0)), span.start, np.array([span.duration]))
         ends = self.at_fractions(samples, np.array([[0.0, 1.0]]))[0]
         return Schedule.from_pieces(self.pieces(samples, 0.0, False), 0, span, ends)
+
+    def require_fixed_jumps(self, duration_is_free: bool) -> None:  # noqa: B027
+        """Refuse a gradient that would miss the shift of a jump. Most formulas have none."""
 
     @abstractmethod
     def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
@@ -265,6 +268,16 @@ class Composition(Formula):
         changed.inner = self.inner._with(expressions)
         return changed
 
+    def require_fixed_jumps(self, duration_is_free: bool) -> None:
+        """Refuse a gradient that would miss the shift of a jump.
+
+        Raises:
+            ValueError: If the outer schedule has one.
+        """
+        self.inner.require_fixed_jumps(duration_is_free)
+        if len(self.outer.jumps):
+            raise ValueError("A gradient with respect to s needs A and B without jumps.")
+
     def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """Return the values at these rows of times."""
         inner = self.inner.evaluate(samples, owners, fractions)
@@ -284,6 +297,8 @@ class Composition(Formula):
         def sampler(owners: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarray, bool]:
             return self.evaluate(samples, owners, fractions), False
 
+        if for_gradient:  # At a kink the slope jumps, so it must be located closely.
+            error = 0.0
         intervals = cut_at_levels(inner, self.outer.knots[1:-1])
         return fitting.fit(sampler, intervals, samples.tick, self.expressions.name, error=error)
 
@@ -291,9 +306,12 @@ class Composition(Formula):
         self, samples: Samples, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Differentiate each sample's weighted sum of values, by the chain rule."""
+        if self._is_linear:
+            slope = self.factor.real * (self.outer.ends[1] - self.outer.ends[0])
+            return self.inner.pull_back(samples, owners, fractions, slope * weights)
         inner = self.inner.evaluate(samples, owners, fractions)
         # At a kink, a row's outer nodes take the slope from the side on which the row lies.
-        inner += 1e-9 * (inner.mean(axis=1, keepdims=True) - inner)
+        inner = inner + 1e-9 * (inner.mean(axis=1, keepdims=True) - inner)
         weights = self.factor.real * self._slope(inner) * weights
         return self.inner.pull_back(samples, owners, fractions, weights)
 

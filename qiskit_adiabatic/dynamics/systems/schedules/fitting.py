@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 
-from ..._kernels.polynomials import Pieces, deviations
+from ...._kernels.polynomials import Pieces, deviations
 
 MAX_PIECES = 2**18
 DEGREE = 18  # fits half an oscillation to the accuracy below, in one piece

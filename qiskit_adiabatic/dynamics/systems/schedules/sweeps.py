@@ -14,7 +14,7 @@ from .formulas import (
     cut_at_levels,
     within_table,
 )
-from .schedules import SLACK, Schedule, Span, as_schedule, range_of, split_samples, through
+from .schedule import SLACK, Schedule, Span, as_schedule, range_of, split_samples, through
 
 _UNIT = Span(0.0, 1.0)
 _RISING = through(None, np.array([0.0, 1.0]), _UNIT)

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline
 
-from ... import _checks
-from ..._functions import call_at
-from ..._kernels.polynomials import Pieces
-from ...algebra.operators import read_only
+from .... import _checks
+from ...._functions import call_at
+from ...._kernels.polynomials import Pieces
+from ....algebra.operators import read_only
 from . import fitting
 
 NUM_PROBES = 20_000

@@ -1,0 +1,325 @@
+"""The search for the parameters that make a protocol work best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import Parameter, ParameterVector
+from scipy.optimize import Bounds
+
+from ... import _checks
+from ..._kernels.threads import one_blas_thread
+from ..._lbfgs import Stall, lbfgs
+from ..._progress import progress_bar
+from ...algebra import OperatorLike
+from ...algebra.operators import read_only
+from ...algebra.states import StateLike
+from ...exceptions import AccuracyWarning, warn
+from .. import problems
+from ..systems.hamiltonian import TimeDependentHamiltonian
+from ..systems.parameters import as_assignment, as_values
+from ..systems.schedules.formulas import Formula
+from ..systems.timings import Timing
+from ..systems.track import Track
+from .gradients import Evaluator
+from .objectives import Mean, from_target
+
+NUM_KNOTS = 20
+MAX_KNOTS = 10**5
+# Ten iterations that lower the infidelity by less than a thousandth of itself end the search.
+_STALL = Stall(patience=10, relative=1e-3)
+_STALL_OF_A_MEAN = Stall(patience=10, absolute=1e-9, relative=1e-7)  # which has no natural zero
+_MEMORY = 30  # past steps in L-BFGS; they cost little beside a run
+_NUDGE = 1e-2  # the share of the way towards a random start, to leave a stationary point
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OptimizedSchedule:
+    """The best protocol that was found. Made by :func:`optimize_schedule`.
+
+    Attributes:
+        system: The system with the best values, ready for ``evolve``.
+        timing: A track's timing, with the best values.
+        parameters: The parameters that were varied.
+        values: Their best values. For an annealing sweep these are s at the inner knots.
+        fidelity: The fidelity reached, or None if an observable was minimised.
+        value: The fidelity, or the observable's mean.
+        history: The same at the start and after each iteration.
+        initial_system: The system with the values from which the search began.
+        converged: False if the search ran out of iterations.
+
+    >>> best = optimize_schedule(TimeDependentHamiltonian.annealing("-X", "-Z", 3), num_knots=4)
+    >>> best
+    OptimizedSchedule(fidelity=1.000000, parameters=4, iterations=..., converged=True)
+    """
+
+    system: Any
+    timing: Timing | None
+    parameters: tuple[Parameter, ...]
+    values: np.ndarray
+    fidelity: float | None
+    value: float
+    history: np.ndarray
+    initial_system: Any
+    converged: bool
+
+    def __repr__(self) -> str:
+        figure = (
+            f"value={self.value:.6g}" if self.fidelity is None else f"fidelity={self.value:.6f}"
+        )
+        sizes = f"parameters={len(self.values)}, iterations={len(self.history) - 1}"
+        return f"OptimizedSchedule({figure}, {sizes}, converged={self.converged})"
+
+
+def optimize_schedule(
+    system: TimeDependentHamiltonian | Track,
+    target: Any = None,
+    *,
+    timing: Timing | None = None,
+    observable: OperatorLike | None = None,
+    num_knots: int | None = None,
+    initial_values: Any = None,
+    bounds: Any = None,
+    smoothness: float = 0.0,
+    initial_state: StateLike | None = None,
+    jump_operators: Sequence[Any] = (),
+    subspace: Sequence[int] | None = None,
+    infidelity: float | None = None,
+    max_iterations: int = 1000,
+    seed: Any = 0,
+    method: str = "auto",
+    tolerance: float | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> OptimizedSchedule:
+    """Minimise ``1 - fidelity + smoothness × roughness`` over a system's parameters.
+
+    SciPy's L-BFGS-B follows the gradients of :func:`value_and_gradient` to a local optimum.
+
+    Args:
+        system: A system with parameters, or an annealing sweep without any, whose s is then varied
+            between its two ends. For a batch that still has free parameters, the mean over the
+            samples is optimised, which makes a protocol robust.
+        target: A state: a ``Statevector``, ``DensityMatrix``, label, level or vector. Or a gate: a
+            ``Gate``, circuit, ``Operator``, Pauli label or unitary matrix, which may have fewer
+            levels than the system. By default, the final ground space.
+        timing: How fast a track is followed. It may hold parameters too.
+        observable: Minimise the mean of this operator, in place of the infidelity.
+        num_knots: For an annealing sweep, the number of evenly spaced inner points at which s is
+            varied; by default 20.
+        initial_values: Where to begin, as an array or a mapping. By default an annealing sweep
+            begins from its own schedule, and other systems from random values within the bounds.
+        bounds: ``(low, high)`` for all parameters, one such pair for each, or a mapping from
+            parameters or whole vectors to pairs. None is no limit. For s the default is (0, 1).
+        smoothness: The weight of the roughness, which is ``∫ (df/du)² du`` summed over the
+            coefficients f that hold parameters, where ``u = t / duration``.
+        initial_state: As for ``evolve``; by default the ground state.
+        jump_operators: As for ``evolve``.
+        subspace: The levels on which a gate acts; by default the lowest.
+        infidelity: Stop once the loss is this small; by default ten times the tolerance.
+        max_iterations: The most iterations to take. Running out of them issues a warning.
+        seed: Fixes the random start.
+        method: ``"auto"``, or the name of a method that has gradients.
+        tolerance: The error aimed for in each run's final state; by default 1e-9.
+        progress: Whether a long search shows a bar.
+        **settings: Further keywords of ``evolve`` that an equation or a method reads.
+
+    Returns:
+        The best system, its values, its fidelity and the course of the search.
+
+    Raises:
+        ValueError: If there is nothing to vary, the start is out of bounds, or a setting would be
+            ignored.
+
+    >>> pulse = ParameterVector("pulse", 3)
+    >>> qubit = TimeDependentHamiltonian([("Z", 0.1), ("X", [0, *pulse, 0])], duration=5)
+    >>> round(optimize_schedule(qubit, target="X", bounds=(-3, 3)).fidelity, 6)
+    1.0
+    """
+    system = problems.read_system(system, timing)
+    if observable is not None and (target is not None or infidelity is not None):
+        raise ValueError("With observable, leave out target and infidelity.")
+    if not system.parameters and getattr(system, "problem", None) is not None:
+        system, own_values = _with_knots(system, num_knots)
+        initial_values = own_values if initial_values is None else initial_values
+        bounds = (min(0, *own_values), max(1, *own_values)) if bounds is None else bounds
+    elif num_knots is not None:
+        raise ValueError("num_knots is for an annealing sweep without parameters; leave it out.")
+    smoothness = _checks.positive(smoothness, "smoothness", or_zero=True)
+    if smoothness and isinstance(system, Track):
+        raise ValueError("smoothness is for the coefficients of a Hamiltonian; leave it out.")
+    max_iterations = _checks.integer(max_iterations, "max_iterations")
+    objective = from_target(target, system.dim, subspace)
+    if observable is not None:
+        objective = Mean(observable, system.dim)
+    settings = problems.given(settings | {"jump_operators": jump_operators})
+
+    with one_blas_thread(), progress_bar(None, "Optimising", progress) as bar:
+        evaluate = Evaluator(
+            system, timing, objective, initial_state, settings, method, tolerance, progress
+        )
+        parameters = evaluate.parameters
+        limits = _read_bounds(parameters, bounds)
+        goal = -np.inf
+        if observable is None:
+            goal = 10 * evaluate.tolerance if infidelity is None else infidelity
+            goal = _checks.positive(goal, "infidelity", or_zero=True)
+        loss = _Loss(evaluate, system, smoothness, is_fidelity=observable is None)
+        first = _starting_point(loss, parameters, initial_values, limits, goal, seed)
+        history = [loss.figure(first)]
+
+        def report(values: np.ndarray, current: float) -> None:
+            history.append(loss.figure(values))
+            bar.set_postfix_str(f"loss {current:.3g}", refresh=False)
+            bar.update()
+            if current <= goal:
+                raise StopIteration
+
+        best, current, _, converged = lbfgs(
+            loss,
+            first,
+            max_iterations=max_iterations,
+            stall=_STALL if observable is None else _STALL_OF_A_MEAN,
+            bounds=limits,
+            memory=_MEMORY,
+            loss_tolerance=1e-15,
+            gradient_tolerance=1e-12,
+            report=report,
+        )
+        figure = loss.figure(best)
+    converged = converged or current <= goal
+    if not converged:
+        warn(
+            f"The search was still improving after {max_iterations} iterations, at a loss of "
+            f"{current:.3g}. Raise max_iterations, or pass its values as initial_values.",
+            AccuracyWarning,
+        )
+
+    def bound(owner: Any, values: np.ndarray) -> Any:
+        value_of = dict(zip(parameters, values, strict=True))
+        if owner is None:
+            return None
+        return owner.assign_parameters({p: value_of[p] for p in owner.parameters})
+
+    return OptimizedSchedule(
+        bound(system, best),
+        bound(timing, best),
+        parameters,
+        read_only(best.copy()),
+        figure if observable is None else None,
+        figure,
+        read_only(np.array(history)),
+        bound(system, first),
+        converged,
+    )
+
+
+class _Loss:
+    """What L-BFGS minimises. It remembers its latest point, at which it is often asked again."""
+
+    def __init__(
+        self, evaluate: Evaluator, system: Any, smoothness: float, is_fidelity: bool
+    ) -> None:
+        self.evaluate, self.system = evaluate, system
+        self.smoothness, self.is_fidelity = smoothness, is_fidelity
+        self._point = b""
+
+    def __call__(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        if values.tobytes() != self._point:
+            rows = np.tile(values, (*(self.system.shape or (1,)), 1))
+            figures, gradients = self.evaluate(rows)
+            self._figure = float(figures.mean())
+            loss, gradient = self._figure, gradients.mean(axis=0)
+            if self.is_fidelity:
+                loss, gradient = 1 - loss, -gradient
+                self._figure = min(self._figure, 1.0)
+            if self.smoothness:
+                roughness, slopes = _roughness(self.system, rows)
+                loss += self.smoothness * roughness
+                gradient += self.smoothness * slopes
+            self._point, self._result = values.tobytes(), (loss, gradient)
+        return self._result
+
+    def figure(self, values: np.ndarray) -> float:
+        """Return the fidelity or the mean, without the penalty."""
+        self(values)
+        return self._figure
+
+
+def _roughness(hamiltonian: TimeDependentHamiltonian, rows: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the mean over the samples of ``Σ ∫ (df/du)² du``, and its gradient."""
+    total, gradient = 0.0, np.zeros(rows.shape)
+    for _, formula in hamiltonian.terms:
+        if isinstance(formula, Formula) and formula.expressions.parameters:
+            pieces = formula.pieces(hamiltonian._samples(formula, rows), 0.0, for_gradient=True)
+            # The integrals of the products of the slopes of two powers.
+            i, j = np.ogrid[: pieces.coeffs.shape[1], : formula.degree + 1]
+            products = i * j / np.maximum(i + j - 1, 1)
+            moments = pieces.coeffs @ products / (pieces.stops - pieces.starts)[:, None]
+            total += np.vdot(moments[:, : len(i)], pieces.coeffs)
+            gradient += hamiltonian._pull_back_pieces(formula, rows, pieces, 2 * moments)
+    return total / len(rows), gradient.mean(axis=0)
+
+
+def _with_knots(sweep: TimeDependentHamiltonian, num_knots: int | None) -> tuple[Any, np.ndarray]:
+    """Return the sweep with a parameter for s at each inner knot, and its present s there.
+
+    Raises:
+        ValueError: If terms were added to the sweep, so that it has no one schedule.
+    """
+    count = _checks.integer(
+        NUM_KNOTS if num_knots is None else num_knots, "num_knots", 1, MAX_KNOTS
+    )
+    if sweep.s is None:
+        raise ValueError("This sum of Hamiltonians has no one schedule; give it parameters.")
+    s = sweep.s.at_fractions(np.linspace(0, 1, count + 2))
+    return sweep.with_schedule([s[0], *ParameterVector("s", count), s[-1]]), s[1:-1]
+
+
+def _read_bounds(parameters: Sequence[Parameter], bounds: Any) -> Bounds:
+    """Return the limits of each parameter.
+
+    Raises:
+        ValueError: If they are no pairs, or a lower limit is above an upper one.
+    """
+    table = np.full((len(parameters), 2), None)
+    if isinstance(bounds, Bounds):
+        bounds = np.stack(np.broadcast_arrays(bounds.lb, bounds.ub), axis=-1)
+    row_of = {parameter: row for row, parameter in enumerate(parameters)}
+    entries = bounds.items() if hasattr(bounds, "items") else [(None, bounds)]
+    for key, pairs in entries if bounds is not None else []:
+        rows: Any = slice(None)
+        if key is not None:
+            zeros = np.zeros(len(key)) if isinstance(key, ParameterVector) else 0
+            rows = [row_of[p] for p in as_assignment(parameters, {key: zeros}, "bounds")]
+        pairs = np.array(pairs, object)
+        if pairs.shape not in [(2,), (1, 2), table[rows].shape]:
+            raise ValueError("bounds must be (low, high), or one such pair for each parameter.")
+        table[rows] = pairs
+    low, high = np.where(np.equal(table, None), [-np.inf, np.inf], table).astype(float).T  # type: ignore[call-overload]
+    if not (low <= high).all():
+        raise ValueError("bounds must have each lower limit at or below its upper limit.")
+    return Bounds(low, high)
+
+
+def _starting_point(
+    loss: _Loss, parameters: Sequence[Parameter], given: Any, limits: Bounds, goal: float, seed: Any
+) -> np.ndarray:
+    """Return the given values, or random ones. A point without a slope is left for one nearby.
+
+    Raises:
+        ValueError: If the given values are out of bounds, or more than one set.
+    """
+    low = np.where(np.isfinite(limits.lb), limits.lb, np.minimum(limits.ub, 1) - 2)
+    high = np.where(np.isfinite(limits.ub), limits.ub, np.maximum(low, -1) + 2)
+    random = low + (high - low) * np.random.default_rng(seed).uniform(0.25, 0.75, len(low))
+    if given is None:
+        return random
+    values = as_values(parameters, given, "initial_values")
+    if values.ndim != 1 or (values < limits.lb).any() or (values > limits.ub).any():
+        raise ValueError("initial_values must be one value for each parameter, within bounds.")
+    current, gradient = loss(values)
+    # No drive at all is a common guess, and often the worst point, from which no slope leads.
+    is_stationary = current > goal and abs(gradient).max() < 1e-8
+    return values + _NUDGE * (random - values) if is_stationary else values
