@@ -132,8 +132,8 @@ def optimize_schedule(
         ValueError: If there is nothing to vary, the start is out of bounds, or a setting would be
             ignored.
 
-    >>> pulse = ParameterVector("pulse", 3)
-    >>> qubit = TimeDependentHamiltonian([("Z", 0.1), ("X", [0, *pulse, 0])], duration=5)
+    >>> pulse = ParameterVector("pulse", 4)
+    >>> qubit = TimeDependentHamiltonian([("Z", 0.1), ("X", pulse[:2]), ("Y", pulse[2:])], 5)
     >>> round(optimize_schedule(qubit, target="X", bounds=(-3, 3)).fidelity, 6)
     1.0
     """

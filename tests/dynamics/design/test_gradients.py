@@ -125,7 +125,7 @@ def test_fidelity_with_a_gate(jumps):
 def test_a_state_at_rest_under_a_pulse_of_no_height():
     # The state's own series ends at once, but the costate's does not.
     pulse = a * (-(((t - b) / 0.05) ** 2)).exp()
-    system = Sweep([np.diag([0.0, 9, -9]), (np.ones((3, 3)), pulse)], 10, time=t)
+    system = Sweep([np.diag([0.0, 9, -5]), (np.ones((3, 3)), pulse)], 10, time=t)
     check(system, np.ones((3, 3)), [0, 6.1], initial_state=0)
 
 
