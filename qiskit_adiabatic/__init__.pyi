@@ -38,4 +38,9 @@ from .storage import load as load
 from .storage import save as save
 
 __version__: str
+from .dynamics import OptimizedSchedule as OptimizedSchedule
+from .dynamics import Schedule as Schedule
+from .dynamics import optimize_schedule as optimize_schedule
 from .dynamics import peak_field as peak_field
+from .dynamics import propagator as propagator
+from .dynamics import value_and_gradient as value_and_gradient
