@@ -19,7 +19,7 @@ _STEPS_PER_CHECK = 12
 _SECONDS_PER_CALL = 0.1  # Ctrl-C is noticed between two calls of the kernel
 
 
-class Quadrature(NamedTuple):
+class GaussRule(NamedTuple):
     """The Gauss rule of a unit vector v: ``<v|f(H)|v>`` is about ``weights @ f(nodes)``.
 
     Attributes:
@@ -81,7 +81,7 @@ class Lanczos:
             self.betas = betas[:reached]
         return self
 
-    def quadrature(self, count: int | None = None) -> Quadrature:
+    def quadrature(self, count: int | None = None) -> GaussRule:
         """Return the Gauss rule so far, or only its lowest ``count`` nodes."""
         if count is None or count >= len(self.alphas):
             nodes, vectors = np.linalg.eigh(tridiagonal(self.alphas, self.betas))
@@ -89,7 +89,7 @@ class Lanczos:
             nodes, vectors = eigh_tridiagonal(
                 self.alphas, self.betas[:-1], False, "i", (0, count - 1), check_finite=False
             )
-        return Quadrature(nodes, vectors[0] ** 2, self.betas[-1] * abs(vectors[-1]))
+        return GaussRule(nodes, vectors[0] ** 2, self.betas[-1] * abs(vectors[-1]))
 
     def weight_below(self, energy: float) -> float:
         """Bound the vector's weight on all levels up to an energy that is below every node.
@@ -137,7 +137,7 @@ def ground_weight(operator: MatrixFree, vector: np.ndarray) -> float:
     return float(bottom.weights[bottom.nodes <= ground + distance].sum())
 
 
-def _converged_bottom(run: Lanczos, distance: float) -> Quadrature:
+def _converged_bottom(run: Lanczos, distance: float) -> GaussRule:
     """Return the lowest few nodes, once the first is well within this distance of a level."""
     while len(run.alphas) < _MAX_STEPS:
         bottom = run.extend(_STEPS_PER_CHECK).quadrature(count=4)

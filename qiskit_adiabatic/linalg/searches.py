@@ -146,10 +146,10 @@ class _Diagonal(Search):
 
 
 class _Solved(Search):
-    """Converged levels, with no other below a floor."""
+    """Eigenpairs levels, with no other below a floor."""
 
     def __init__(
-        self, operator: MatrixFree, found: subspace.Converged, bounds: tuple[float, float]
+        self, operator: MatrixFree, found: subspace.Eigenpairs, bounds: tuple[float, float]
     ) -> None:
         self.operator = operator
         self.bounds = bounds
@@ -183,7 +183,7 @@ class _Dense(_Solved):
             floor = energies[-1]
             diagonal = matrix.diagonal().real
             high = (abs(matrix).sum(axis=1) - abs(diagonal) + diagonal).max()  # Gershgorin's bound
-        found = subspace.Converged(energies, vectors.T, 0.0, floor)
+        found = subspace.Eigenpairs(energies, vectors.T, 0.0, floor)
         super().__init__(operator, found, (float(energies[0]), float(high)))
 
     def advance(self, target: Target) -> Search:
@@ -296,7 +296,9 @@ class _Filtered(Search):
             floor = target.level  # the last multiplet may go on
         else:
             floor = (target.ceiling + following) / 2
-        return _Solved(self.operator, subspace.Converged(energies, rows, residual, floor), self.bounds)
+        return _Solved(
+            self.operator, subspace.Eigenpairs(energies, rows, residual, floor), self.bounds
+        )
 
     def _room_for(self, wanted: int) -> int:
         return wanted + max(wanted // 2, self._spare) + wanted // 4

@@ -34,7 +34,7 @@ _SWEEPS_PER_DOUBLING = 25
 _CACHED_ENTRIES = 2**16  # of the block in one slab, so that a slab stays in the cache
 
 
-class Converged(NamedTuple):
+class Eigenpairs(NamedTuple):
     """Levels, their vectors as rows, the largest residual, and a bound below the next level."""
 
     energies: np.ndarray
@@ -76,7 +76,7 @@ def iterate(
     goal: float,
     distance: float,
     report: Callable[[], Any],
-) -> Converged | None:
+) -> Eigenpairs | None:
     """Find the lowest levels, up to the end of a multiplet.
 
     Args:
@@ -117,7 +117,9 @@ def iterate(
             goals[-1] = max(goal, NEXT_LEVEL_SLACK * (energies[wanted] - energies[wanted - 1]))
             if (residuals[: wanted + 1] <= goals).all():
                 floor = energies[wanted] - residuals[wanted]
-                return Converged(energies[:wanted], block[:wanted], residuals[:wanted].max(), floor)
+                return Eigenpairs(
+                    energies[:wanted], block[:wanted], residuals[:wanted].max(), floor
+                )
         report()
 
         if energies[-1] > high:  # the bound was too low

@@ -49,7 +49,11 @@ def branches(found: Sequence[Levels]) -> np.ndarray:
         _, continuing = linear_sum_assignment(abs(previous.conj().T @ vectors) ** 2, maximize=True)
         places.append(continuing)
         previous = vectors[:, continuing]
-    return np.array(places)
+    table = np.array(places)
+    # Branches that start in one multiplet are numbered in the order in which they leave it.
+    for members in found[0].multiplets:
+        table[1:, members] = table[1:, members][:, np.argsort(table[:2][-1, members])]
+    return table
 
 
 def _towards(levels: Levels, neighbour: np.ndarray) -> Levels:

@@ -28,14 +28,16 @@ from .sweeps import SweepLevels
 _PROVEN_SHARE = 1e-3
 # A dip that could be lower than the best by this share is then followed to its bottom.
 _POLISHED_SHARE = 1e-9
-_POLISHED_WIDTH = 1e-5  # of the interval around the dip
+_POLISHED_WIDTH = 1e-6  # of the distance from a dip's lowest point to its nearer neighbour
 # The error of a level is at most its residual, and usually the square of that.
 _RESIDUAL = 1e-8
-# The path is sampled on each polynomial piece of a coefficient, and across each interval. The
-# factor allows for a peak between two samples.
+# The path is sampled on each polynomial piece of a coefficient, and across each interval, ever
+# closer towards its ends. The factor allows for a peak between two samples.
 _PIECE_FRACTIONS = np.arange(16) / 16
-_INTERVAL_FRACTIONS = np.linspace(0, 1, 9)
+_NEAR_END = 0.5 ** np.arange(4, 20)
+_INTERVAL_FRACTIONS = np.concatenate([np.linspace(0, 1, 9), _NEAR_END, 1 - _NEAR_END])
 _SAMPLING_SAFETY = 1.25
+_NOTICEABLE_TURN = 1e-6  # of the chord; less could be rounding
 _LEAST_PART = 0.02  # of an interval that is split
 
 
@@ -113,7 +115,7 @@ def minimum_gap(
                 f"level must be below {dim}, the number of levels that the sweep can reach, got "
                 f'{level}. Pass sectors="all" to count every level.'
             )
-        best = _Search(levels, level, bar.update).run()
+        best = _GapSearch(levels, level, bar.update).run()
     s = None if hamiltonian.problem is None else float(hamiltonian.s(best.time))
     return MinimumGap(best.gap, best.time, level, dim, s)
 
@@ -135,11 +137,12 @@ class _Interval(NamedTuple):
     lowest: float  # a bound below the gap between them
     serial: int
     split_time: float  # where a new point would tell most
+    turns_back: bool  # whether H(t) ever moves against the direction from one to the other
     first: _Point
     last: _Point
 
 
-class _Search:
+class _GapSearch:
     """Splits the interval with the lowest bound until none can hold a lower gap."""
 
     def __init__(self, levels: SweepLevels, level: int, report: Callable[[], Any]) -> None:
@@ -157,16 +160,20 @@ class _Search:
         """Return the point with the least gap."""
         first, last = map(self._point, self._span)
         best = min(first, last, key=_gap_of)
-        intervals = [self._interval(first, last)]
-        while intervals[0].lowest < best.gap * (1 - _PROVEN_SHARE) - best.noise:
-            if best.gap <= best.noise:
-                break
-            interval = heapq.heappop(intervals)
+        waiting = [self._interval(first, last)]
+        closed = []
+        while waiting:
+            interval = heapq.heappop(waiting)
+            # Where H(t) turns back, the interval may hold several dips, which polishing could miss.
+            share = _POLISHED_SHARE if interval.turns_back else _PROVEN_SHARE
+            if max(interval.lowest, 0) >= best.gap * (1 - share) - best.noise:
+                closed.append(interval)
+                continue
             middle = self._point(interval.split_time)
             best = min(best, middle, key=_gap_of)
-            heapq.heappush(intervals, self._interval(interval.first, middle))
-            heapq.heappush(intervals, self._interval(middle, interval.last))
-        return self._polished(sorted(intervals, key=lambda each: each.first.time), best)
+            heapq.heappush(waiting, self._interval(interval.first, middle))
+            heapq.heappush(waiting, self._interval(middle, interval.last))
+        return self._polished(sorted(closed, key=lambda each: each.first.time), best)
 
     def _polished(self, intervals: list[_Interval], best: _Point) -> _Point:
         """Follow each dip among the points to its bottom, if that could be the lowest."""
@@ -179,20 +186,27 @@ class _Search:
             is_dip = min(rises) >= 0 and max(rises) > _POLISHED_SHARE * point.gap + point.noise
             lowest = max(min(interval.lowest for interval in around), 0)
             if is_dip and lowest < best.gap * (1 - _POLISHED_SHARE):
-                bottom = self._bottom(point.time, ends[0].time, ends[1].time)
-                best = min(best, bottom, key=_gap_of)
+                best = min(best, self._bottom(ends[0], point, ends[1]), key=_gap_of)
         return best
 
-    def _bottom(self, origin: float, start: float, stop: float) -> _Point:
-        seen = []
+    def _bottom(self, left: _Point, middle: _Point, right: _Point) -> _Point:
+        """Return the lowest point of a dip, by Brent's method."""
+        sides = middle.time - left.time, right.time - middle.time
+        unit = min(sides) or max(sides)
+        # Brent's tolerance is relative, so the middle is put at 1 and not at 0.
+        bracket = 1 - sides[0] / unit, 1.0, 1 + sides[1] / unit
+        seen = dict(zip(bracket, (left, middle, right), strict=True))
 
-        def squared_gap(shift: float) -> float:  # a parabola, also at a narrow crossing
-            seen.append(self._point(origin + shift))
-            return seen[-1].gap ** 2
+        def squared_gap(x: float) -> float:  # a parabola, also at a narrow crossing
+            if x not in seen:
+                seen[x] = self._point(middle.time + (x - 1) * unit)
+            return seen[x].gap ** 2
 
-        options = {"xatol": _POLISHED_WIDTH * (stop - start)}
-        minimize_scalar(squared_gap, bounds=(start - origin, stop - origin), options=options)
-        return min(seen, key=_gap_of)
+        if middle.gap**2 < min(left.gap, right.gap) ** 2:
+            minimize_scalar(squared_gap, bracket, tol=_POLISHED_WIDTH)
+        else:  # The dip touches an end of the sweep, or has two equal points.
+            minimize_scalar(squared_gap, bounds=bracket[::2], options={"xatol": _POLISHED_WIDTH})
+        return min(seen.values(), key=_gap_of)
 
     def _point(self, time: float) -> _Point:
         solver = self._levels.sector_solver
@@ -209,7 +223,7 @@ class _Search:
         serial = next(self._serials)
         length = last.time - first.time
         if length <= 4 * self._tick:  # no time lies between them, as at a jump
-            return _Interval(min(first.gap, last.gap), serial, first.time, first, last)
+            return _Interval(min(first.gap, last.gap), serial, first.time, False, first, last)
         times, fractions, strays = self._path(first, last)
         on_chord, fraction = _lowest_on_chord(first, last)
         stray = _SAMPLING_SAFETY * strays.max()
@@ -219,7 +233,8 @@ class _Search:
             split_time = np.interp(fraction, np.maximum.accumulate(fractions), times)
         margin = max(_LEAST_PART * length, self._tick)
         split_time = min(max(split_time, first.time + margin), last.time - margin)
-        return _Interval(on_chord - stray, serial, split_time, first, last)
+        turns_back = bool((np.maximum.accumulate(fractions) - fractions).max() > _NOTICEABLE_TURN)
+        return _Interval(on_chord - stray, serial, split_time, turns_back, first, last)
 
     def _path(self, first: _Point, last: _Point) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return times between two points, how far along the chord H is, and how far off it."""
@@ -230,8 +245,9 @@ class _Search:
         order = np.argsort(times)
         offsets = (weights[order] - first.weights) * self._widths
         chord = (last.weights - first.weights) * self._widths
-        fractions = (offsets @ chord / (chord @ chord or 1)).clip(0, 1)
-        return times[order], fractions, abs(offsets - np.outer(fractions, chord)).sum(axis=1)
+        fractions = offsets @ chord / (chord @ chord or 1)
+        strays = abs(offsets - np.outer(fractions.clip(0, 1), chord)).sum(axis=1)
+        return times[order], fractions, strays
 
 
 def _gap_of(point: _Point) -> float:

@@ -16,7 +16,7 @@ _LARGEST_EXPONENT = 700  # beyond it, exp(−x) would be a slow subnormal number
 _TERMS_PER_PASS = 2**20
 
 
-class Rule(NamedTuple):
+class TraceRule(NamedTuple):
     """Stands for a trace: Tr f(H) O is about ``sum(weights[k] * f(energies))``.
 
     O is the identity for k = 0, and then each observable. Any leading axes count separate rules.
@@ -30,14 +30,14 @@ class Rule(NamedTuple):
     weights: np.ndarray
 
 
-def joined(rules: Sequence[Rule]) -> Rule:
+def joined(rules: Sequence[TraceRule]) -> TraceRule:
     """Return the sum of some single rules."""
     energies = np.concatenate([rule.energies for rule in rules])
-    return Rule(energies, np.hstack([rule.weights for rule in rules]))
+    return TraceRule(energies, np.hstack([rule.weights for rule in rules]))
 
 
 def boltzmann_sums(
-    rule: Rule, temperatures: np.ndarray, origin: np.ndarray | float, resolution: float
+    rule: TraceRule, temperatures: np.ndarray, origin: np.ndarray | float, resolution: float
 ) -> np.ndarray:
     """Return the sums of exp(−x) times 1, x, x² and each observable.
 

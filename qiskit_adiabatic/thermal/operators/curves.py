@@ -23,8 +23,18 @@ from ...exceptions import AccuracyWarning, warn
 from ...linalg import MatrixFree, Symmetries, tie
 from ...linalg.matrix_free import check_qubits
 from ..weights import boltzmann_exponents
-from .averages import ENTROPY, FREE_ENERGY, HEAT_CAPACITY, NUM_QUANTITIES, Rule, averages, boltzmann_sums, joined, shifts
-from .quadrature import Converged, Goal
+from .averages import (
+    ENTROPY,
+    FREE_ENERGY,
+    HEAT_CAPACITY,
+    NUM_QUANTITIES,
+    TraceRule,
+    averages,
+    boltzmann_sums,
+    joined,
+    shifts,
+)
+from .quadrature import Goal, RulePair
 from .traces import Job, SectorTrace, System, run_job, survey
 
 MAX_QUBITS = 26
@@ -33,17 +43,19 @@ TOLERANCE = 3e-3  # so that three standard errors stay within 1% of a curve's pe
 _ALWAYS_EXACT_DIM = 700  # a sector that LAPACK solves in the time of a first round
 _EXACT_SHARE = 1 / 16  # as many vectors, for each level, take as long as diagonalising
 _ROUND = 8  # vectors; the scatter of fewer says too little
-_MAX_GROWTH = 4  # of the samples in one round, since the scatter so far is itself uncertain
+_MAX_GROWTH = 8  # of the samples in one round, since the scatter so far is itself uncertain
 _MAX_SAMPLES = 2**14
 _MIN_SAMPLES_PER_JOB = 32
-_MAX_BASIS_ENTRIES = 2**26
+_MAX_BASIS_ENTRIES = 3 * 2**24  # 400 MB
 _MAX_BASIS_SIZE = 256
 _MAX_WORKING_ENTRIES = 2**30
-# A sector starts with its low levels taken out if one of them can be this probable.
-_PROMINENT_WEIGHT = 0.03
+# On spin chains, the cheapest runs took out about this many low levels, times the square root of
+# the largest probability that the sector's lowest can have, and divided by the tolerance.
+_FIRST_BASIS_FACTOR = 0.1
 # Taking out k low levels pays if at most this many times k levels carry the variance.
 _CARRIERS_PER_VECTOR = 8
 _QUADRATURE_SHARE = 0.03  # of the allowed error
+_UNSEEN_SHARE = 1e-3  # likewise
 _ROUNDING = 1e-13  # relative, in every result
 
 
@@ -94,7 +106,9 @@ def operator_curves(
     tolerance = TOLERANCE if tolerance is None else _checks.positive(tolerance, "tolerance")
     for k, observable in enumerate(observables):
         if observable.dim != operator.dim:
-            raise ValueError(f"observables[{k}] must have {operator.dim} levels, got {observable.dim}.")
+            raise ValueError(
+                f"observables[{k}] must have {operator.dim} levels, got {observable.dim}."
+            )
     system = System(_as_linear(operator), [_as_linear(each) for each in observables])
     sizes = np.array([_typical_size(each) for each in observables])
     with progress_bar(0, "Thermal traces", progress) as bar, one_blas_thread():
@@ -143,7 +157,9 @@ class _Sampler:
         hamiltonian = system.hamiltonian
         sectors = sorted(Symmetries([hamiltonian]).sectors(), key=lambda sector: -sector.dim)
         _checks.within_limit(
-            sectors[0].dim * _ROUND * (3 + len(sizes)) if sectors[0].num_ones else sectors[0].dim * (3 + len(sizes)),
+            sectors[0].dim * _ROUND * (3 + len(sizes))
+            if sectors[0].num_ones
+            else sectors[0].dim * (3 + len(sizes)),
             _MAX_WORKING_ENTRIES,
             "The number of entries in the vectors of one sector",
             "Use fewer observables at a time, or fewer qubits.",
@@ -163,7 +179,9 @@ class _Sampler:
         while True:
             allowed = self._allowed_errors(values)
             accuracy = _QUADRATURE_SHARE * allowed
-            self._run(jobs, Goal(self._temperatures, values[FREE_ENERGY], accuracy, self._resolution))
+            self._run(
+                jobs, Goal(self._temperatures, values[FREE_ENERGY], accuracy, self._resolution)
+            )
             estimate = self._estimate()
             values = estimate.values
             allowed = self._allowed_errors(values)
@@ -198,13 +216,15 @@ class _Sampler:
     def _rough_averages(self) -> np.ndarray:
         """Return the averages that the surveys suggest, with zero for the observables."""
         rules = [
-            Rule(trace.survey.rule.energies, len(trace.sector.copies) * trace.survey.rule.weights[:1])
+            TraceRule(
+                trace.survey.rule.energies, len(trace.sector.copies) * trace.survey.rule.weights[:1]
+            )
             for trace in self.traces
         ]
         values = self._averages_of(joined(rules), self._temperatures)
         return np.pad(values, [(0, len(self._sizes)), (0, 0)])
 
-    def _averages_of(self, rule: Rule, temperatures: np.ndarray) -> np.ndarray:
+    def _averages_of(self, rule: TraceRule, temperatures: np.ndarray) -> np.ndarray:
         origin = rule.energies.min()
         sums = boltzmann_sums(rule, temperatures, origin, self._resolution)
         return averages(sums, temperatures, origin)
@@ -228,8 +248,8 @@ class _Sampler:
             if not trace.survey.is_exact:
                 heights = trace.survey.rule.energies[0] - free_energies
                 weight = np.exp(boltzmann_exponents(heights, self._temperatures, self._resolution))
-                is_prominent = weight.max() > _PROMINENT_WEIGHT
-                jobs += self._restart(trace, self._next_basis_size(trace) if is_prominent else 0)
+                wish = _FIRST_BASIS_FACTOR * math.sqrt(weight.max()) / self._tolerance
+                jobs += self._restart(trace, self._basis_size(trace, round(wish / _ROUND) * _ROUND))
         return jobs
 
     def _further_jobs(
@@ -249,7 +269,7 @@ class _Sampler:
         for trace, count, need in zip(self.traces, counts, needs, strict=True):
             if need.max() <= count:
                 continue
-            basis_size = self._next_basis_size(trace)
+            basis_size = self._basis_size(trace, max(2 * trace.basis_size, _ROUND))
             pays = need.max() > 2 * (count + basis_size)
             pays = pays and self._basis_helps(trace, basis_size, temperatures[need.argmax()])
             effort = 2 * basis_size if pays else need.max()
@@ -265,13 +285,13 @@ class _Sampler:
                 jobs += self._sampling_jobs(trace, _ROUND * math.ceil(more / _ROUND))
         return jobs
 
-    def _next_basis_size(self, trace: SectorTrace) -> int:
-        """Return twice the number of low vectors, as far as memory allows."""
+    def _basis_size(self, trace: SectorTrace, wish: int) -> int:
+        """Return a number of low vectors, as far as memory allows and they can help."""
         if trace.survey.is_diagonal:
             return 0
-        fits = _MAX_BASIS_ENTRIES // trace.sector.dim
-        most = min(_MAX_BASIS_SIZE, trace.sector.dim // _ROUND, max(fits, 2))
-        return min(max(2 * trace.basis_size, _ROUND), 2 ** (most.bit_length() - 1))
+        fits = max(_MAX_BASIS_ENTRIES // trace.sector.dim, 2)
+        most = min(_MAX_BASIS_SIZE, trace.sector.dim // _ROUND, fits)
+        return min(wish, most - most % _ROUND or most)
 
     def _basis_helps(self, trace: SectorTrace, size: int, temperature: float) -> bool:
         """Tell whether few levels carry the variance, which weights them as half of T would."""
@@ -284,7 +304,8 @@ class _Sampler:
         trace.basis_size = basis_size
         trace.basis_seed = self._new_seed()
         trace.basis_rules, trace.sample_rules = [], []
-        return [(trace, Job(basis_size, trace.basis_seed, True, _ROUND, self._new_seed()))]
+        count = _ROUND * max(math.ceil(basis_size / 2 / _ROUND), 1)
+        return [(trace, Job(basis_size, trace.basis_seed, True, count, self._new_seed()))]
 
     def _sampling_jobs(self, trace: SectorTrace, count: int) -> list[tuple[SectorTrace, Job]]:
         # Each job finds the low vectors again, so it must be long enough to repay that.
@@ -308,7 +329,9 @@ class _Sampler:
         noise_of_variance = np.zeros(values.shape)
         for variance, (_, samples, _) in zip(variances, parts, strict=True):
             if len(samples):
-                variance[:] = shifts(total, samples, temperatures).var(axis=0, ddof=1) / len(samples)
+                variance[:] = shifts(total, samples, temperatures).var(axis=0, ddof=1) / len(
+                    samples
+                )
         # The scatter of few samples is itself uncertain. Student's t, with the degrees of freedom
         # of Welch and Satterthwaite, widens the errors so that twice them covers 95%.
         shares = variances / np.maximum(variances.sum(axis=0), np.finfo(float).tiny)
@@ -319,17 +342,22 @@ class _Sampler:
         rounding = _ROUNDING * np.maximum(abs(values), 1)
         rounding[:ENTROPY] = _ROUNDING * np.maximum(abs(values[:ENTROPY]), self._energy_size)
         rounding[NUM_QUANTITIES:] = _ROUNDING * self._sizes[:, None]
-        errors = np.sqrt(variances.sum(axis=0) + unconverged**2 + rounding**2)
+        squares = variances.sum(axis=0) + unconverged**2 + rounding**2
+        if not all(trace.survey.is_exact for trace in self.traces):
+            # A run may stop before it meets the faint trace that its vector has of a low level.
+            unseen = _UNSEEN_SHARE * self._allowed_errors(values) * np.exp(-abs(values[ENTROPY]))
+            squares += unseen**2
+        errors = np.sqrt(squares)
         return _Estimate(values, errors, variances)
 
     def _sums_of(self, trace: SectorTrace, origin: float) -> tuple[Any, np.ndarray, Any]:
         """Return a sector's Boltzmann sums, those of each sample, and their last change."""
 
-        def sums(rule: Rule) -> np.ndarray:
+        def sums(rule: TraceRule) -> np.ndarray:
             found = boltzmann_sums(rule, self._temperatures, origin, self._resolution)
             return len(trace.sector.copies) * found
 
-        def stacked(batches: list[Converged]) -> np.ndarray:
+        def stacked(batches: list[RulePair]) -> np.ndarray:
             return np.concatenate([[sums(final), sums(earlier)] for final, earlier in batches], 1)
 
         if trace.survey.is_exact:

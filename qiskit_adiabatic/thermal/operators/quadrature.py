@@ -16,7 +16,7 @@ from ...linalg import MatrixFree
 from ...linalg.lanczos import tridiagonal
 from ...linalg.subspace import fill_randomly
 from ..weights import boltzmann_exponents
-from .averages import ENTROPY, FREE_ENERGY, Rule, averages, boltzmann_sums
+from .averages import ENTROPY, FREE_ENERGY, TraceRule, averages, boltzmann_sums
 
 _FIRST_STEPS = 10
 _MIN_STEPS_PER_CHECK = 6
@@ -43,11 +43,11 @@ class Goal(NamedTuple):
     resolution: float
 
 
-class Converged(NamedTuple):
+class RulePair(NamedTuple):
     """A rule for each vector, and the same a few steps earlier, which shows its error."""
 
-    final: Rule
-    earlier: Rule
+    final: TraceRule
+    earlier: TraceRule
 
 
 def low_basis(
@@ -92,7 +92,7 @@ def low_basis(
     return basis
 
 
-class Quadrature:
+class BatchLanczos:
     """Lanczos' recurrence on one batch of vectors.
 
     Args:
@@ -101,7 +101,9 @@ class Quadrature:
         observables: Each O.
     """
 
-    def __init__(self, batches: Batches, rows: np.ndarray, observables: Sequence[MatrixFree]) -> None:
+    def __init__(
+        self, batches: Batches, rows: np.ndarray, observables: Sequence[MatrixFree]
+    ) -> None:
         self._batches = batches
         self._count = len(rows)
         self._now, self._before = batches.zeros(2)
@@ -118,7 +120,7 @@ class Quadrature:
         self._alphas: list[np.ndarray] = []
         self._overlaps: list[np.ndarray] = []
 
-    def converge(self, goal: Goal, share: float) -> Converged:
+    def converge(self, goal: Goal, share: float) -> RulePair:
         """Take steps until no average that matters changes any more.
 
         Args:
@@ -135,25 +137,27 @@ class Quadrature:
         while len(self._alphas) < _MAX_STEPS:
             steps = max(_MIN_STEPS_PER_CHECK, int(_GROWTH_PER_CHECK * len(self._alphas)))
             rule, residuals = self._extend(steps)
-            if _has_converged(Converged(rule, earlier), residuals, goal, share):
-                return Converged(rule, earlier)
+            if _has_converged(RulePair(rule, earlier), residuals, goal, share):
+                return RulePair(rule, earlier)
             earlier = rule
         raise RuntimeError(
             f"The lowest levels are too close together to resolve at temperature "
             f"{goal.temperatures.min():g} in {_MAX_STEPS} steps. Start from a higher temperature."
         )
 
-    def _extend(self, num_steps: int) -> tuple[Rule, np.ndarray]:
+    def _extend(self, num_steps: int) -> tuple[TraceRule, np.ndarray]:
         """Take more steps. Return the rules, and how far each lowest node can be from a level."""
         for _ in range(num_steps):
             self._step()
         used = slice(self._count)
         lengths = np.transpose(self._lengths)[used]
-        nodes, vectors = np.linalg.eigh(tridiagonal(np.transpose(self._alphas)[used], lengths[:, 1:]))
+        nodes, vectors = np.linalg.eigh(
+            tridiagonal(np.transpose(self._alphas)[used], lengths[:, 1:])
+        )
         amplitudes = lengths[:, :1, None] * vectors[:, :1]  # of v on each node
         images = np.transpose(self._overlaps)[used] @ vectors  # of Ov on each node
         weights = amplitudes * np.concatenate([amplitudes, images], axis=1)
-        return Rule(nodes, weights), lengths[:, -1] * abs(vectors[:, -1, 0])
+        return TraceRule(nodes, weights), lengths[:, -1] * abs(vectors[:, -1, 0])
 
     def _step(self) -> None:
         length = self._lengths[-1]
@@ -163,7 +167,9 @@ class Quadrature:
         keep = zero if is_first else -length * _reciprocal(self._lengths[-2])
         weights = np.array([inverse, zero, keep])
         alpha = inverse * self._batches.multiply(self._now, self._before, weights)
-        beta, overlaps = self._batches.subtract(self._before, alpha * inverse, self._now, self._probes)
+        beta, overlaps = self._batches.subtract(
+            self._before, alpha * inverse, self._now, self._probes
+        )
         beta[beta <= BREAKDOWN * (abs(alpha) + (zero if is_first else length))] = 0
         if not is_first:  # A run that has ended adds nodes of no weight, inside the spectrum.
             alpha = np.where(length > 0, alpha, self._alphas[0])
@@ -177,7 +183,7 @@ def _reciprocal(lengths: np.ndarray) -> np.ndarray:
     return 1 / np.where(lengths > 0, lengths, np.inf)
 
 
-def _has_converged(rules: Converged, residuals: np.ndarray, goal: Goal, share: float) -> bool:
+def _has_converged(rules: RulePair, residuals: np.ndarray, goal: Goal, share: float) -> bool:
     """Tell whether each vector's own averages have settled, as far as the vector matters."""
     temperatures = goal.temperatures
     origins = rules.final.energies[:, 0]

@@ -18,8 +18,8 @@ from ..._kernels.threads import one_blas_thread
 from ...algebra.diagonalization import diagonalize
 from ...linalg import MatrixFree, Sector
 from ...linalg.lanczos import Lanczos
-from .averages import Rule
-from .quadrature import Converged, Goal, Quadrature, low_basis
+from .averages import TraceRule
+from .quadrature import BatchLanczos, Goal, RulePair, low_basis
 
 _SURVEY_STEPS = 40
 # The filter for the lowest k levels damps from about this many times as high in the spectrum.
@@ -43,7 +43,7 @@ class Survey(NamedTuple):
         is_diagonal: Whether H is diagonal, so that random signs give its trace exactly.
     """
 
-    rule: Rule
+    rule: TraceRule
     high: float
     is_exact: bool
     is_diagonal: bool = False
@@ -93,8 +93,8 @@ class SectorTrace:
     survey: Survey
     basis_size: int = 0
     basis_seed: int = 0
-    basis_rules: list[Converged] = field(default_factory=list)
-    sample_rules: list[Converged] = field(default_factory=list)
+    basis_rules: list[RulePair] = field(default_factory=list)
+    sample_rules: list[RulePair] = field(default_factory=list)
 
     @property
     def num_samples(self) -> int:
@@ -108,22 +108,22 @@ def survey(system: System, sector: Sector, is_exact: bool) -> Survey:
     if not is_exact:
         with one_blas_thread():
             rough = Lanczos(operator).extend(_SURVEY_STEPS).quadrature()
-        rule = Rule(rough.nodes, sector.dim * rough.weights[None])
+        rule = TraceRule(rough.nodes, sector.dim * rough.weights[None])
         return Survey(rule, rough.bounds[1], False, operator.as_diagonal() is not None)
     if not system.observables:
         energies = np.linalg.eigvalsh(operator.matrix)
-        return Survey(Rule(energies, np.ones((1, sector.dim))), energies[-1], True)
+        return Survey(TraceRule(energies, np.ones((1, sector.dim))), energies[-1], True)
     energies, vectors = diagonalize(operator.matrix)
     means = [
         np.vecdot(vectors.T, (sector.restrict_mean(observable) @ vectors).T).real
         for observable in system.observables
     ]
-    return Survey(Rule(energies, np.array([np.ones(sector.dim), *means])), energies[-1], True)
+    return Survey(TraceRule(energies, np.array([np.ones(sector.dim), *means])), energies[-1], True)
 
 
 def run_job(
     system: System, sector: Sector, found: Survey, job: Job, goal: Goal
-) -> tuple[list[Converged], list[Converged]]:
+) -> tuple[list[RulePair], list[RulePair]]:
     """Return the rules of the low vectors, if this job runs them, and of its random vectors."""
     operator = sector.restrict(system.hamiltonian)
     observables = [sector.restrict_mean(observable) for observable in system.observables]
@@ -139,11 +139,11 @@ def run_job(
         if job.runs_basis:
             for first in range(0, len(basis), batches.width):
                 rows = basis[first : first + batches.width]
-                basis_rules.append(Quadrature(batches, rows, observables).converge(goal, share))
+                basis_rules.append(BatchLanczos(batches, rows, observables).converge(goal, share))
         rng = np.random.default_rng(job.sample_seed)
         for first in range(0, job.num_samples, batches.width):
             count = min(batches.width, job.num_samples - first)
-            run = Quadrature(batches, _random_outside(basis, count, rng), observables)
+            run = BatchLanczos(batches, _random_outside(basis, count, rng), observables)
             sample_rules.append(run.converge(goal, share))
             del run  # to make room for the next
     return basis_rules, sample_rules
