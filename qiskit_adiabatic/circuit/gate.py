@@ -54,12 +54,19 @@ class HamiltonianRotationGate(DefinedByAngle):
         return self._axis
 
     def validate_parameter(self, parameter: Any) -> Angle:
-        """Return the angle if it is symbolic, or real and finite."""
+        """Check an angle, as Qiskit does whenever one is set.
+
+        Args:
+            parameter: A parameter expression, or a real and finite number.
+
+        Returns:
+            The expression, or the number as a float.
+        """
         if isinstance(parameter, ParameterExpression):
             return super().validate_parameter(parameter)
         return _checks.real(parameter, "theta")
 
-    def circuit_for(self, theta: Angle) -> QuantumCircuit:
+    def _circuit_for(self, theta: Angle) -> QuantumCircuit:
         """Return the definition that the gate would have with this angle."""
         return _definition(self._axis, theta, num_controls=0)
 
@@ -73,7 +80,7 @@ class HamiltonianRotationGate(DefinedByAngle):
         return (
             isinstance(other, HamiltonianRotationGate)
             and self.name == other.name
-            and self.has_angle_of(other)
+            and self._has_angle_of(other)
         )
 
     def __repr__(self) -> str:
@@ -146,7 +153,7 @@ class HamiltonianRotationGate(DefinedByAngle):
 
 
 class _ControlledRotation(DefinedByAngle, ControlledGate):
-    def circuit_for(self, theta: Angle) -> QuantumCircuit:
+    def _circuit_for(self, theta: Angle) -> QuantumCircuit:
         return _definition(self.base_gate.axis, theta, self.num_ctrl_qubits)
 
 

@@ -13,12 +13,12 @@ from .synthesis import Angle
 class DefinedByAngle(Gate):
     """A gate with one angle, whose definition follows that angle wherever Qiskit changes it."""
 
-    def circuit_for(self, theta: Angle) -> QuantumCircuit:
+    def _circuit_for(self, theta: Angle) -> QuantumCircuit:
         """Return the definition that the gate would have with this angle."""
         raise NotImplementedError
 
     def _define(self) -> None:
-        self.definition = self.circuit_for(self.params[0])
+        self.definition = self._circuit_for(self.params[0])
 
     @property
     def definition(self) -> QuantumCircuit:
@@ -41,7 +41,7 @@ class DefinedByAngle(Gate):
         super(DefinedByAngle, type(self)).params.fset(self, parameters)
         self._definition = None
 
-    def has_angle_of(self, other: Gate) -> bool:
+    def _has_angle_of(self, other: Gate) -> bool:
         """Return whether the angles agree, as closely as Qiskit requires of its own gates."""
         return self._compare_parameters(other)
 

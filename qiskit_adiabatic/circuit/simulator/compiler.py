@@ -29,7 +29,7 @@ from ...algebra.paulis import walsh_hadamard
 from ..axis import BasisStep, factorise
 from .angles import Columns
 from .decompose import read_unitary
-from .steps import Fixed, Outcomes, Rotation, Step
+from .steps import Fixed, Outcomes, RotationStep, Step
 
 _MIN_TABLED_TERMS = 64  # that differ only in their signs, and so repay a table of coefficients
 _MAX_TABLED_ENTRIES = 2**24  # in all tables
@@ -57,7 +57,7 @@ class CompiledCircuit:
         outputs: list[Hermitian] | Outcomes,
         parameters: Sequence[Parameter],
     ) -> None:
-        angles = [step.angle for step in steps if isinstance(step, Rotation)]
+        angles = [step.angle for step in steps if isinstance(step, RotationStep)]
         self._columns = Columns(parameters, angles)
         compiler = _Compiler(len(qubits), self._columns)
         compiler.add(steps)
@@ -149,7 +149,7 @@ class _Compiler:
     def add(self, steps: Iterable[Step]) -> None:
         """Take in rotations and fixed matrices."""
         for step in steps:
-            if isinstance(step, Rotation):
+            if isinstance(step, RotationStep):
                 self._add_rotation(step)
             elif isinstance(step, Fixed):
                 self._add_fixed(step)
@@ -161,7 +161,7 @@ class _Compiler:
         self._write_strings()
         return self._operations
 
-    def _add_rotation(self, step: Rotation) -> None:
+    def _add_rotation(self, step: RotationStep) -> None:
         parts = self._columns.split(step.angle)
         for factor in factorise(step.axis):
             qubits = [step.qubits[qubit] for qubit in factor.qubits]

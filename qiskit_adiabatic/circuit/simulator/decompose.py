@@ -41,7 +41,7 @@ from ...algebra.operators import check_dense
 from ..gate import MAX_GATES, HamiltonianRotationGate
 from ..internals import is_amplitude_encoding
 from ..preparation import exact_definition
-from .steps import Amplitudes, Fixed, Phase, Qubits, Rotation, Step, Unbound
+from .steps import Amplitudes, Fixed, Phase, Qubits, RotationStep, Step, Unbound
 
 _MAX_FIXED_QUBITS = 4  # wider gates are read through their definition, unless given as a matrix
 _AXES = {
@@ -78,18 +78,20 @@ def read_unitary(circuit: QuantumCircuit, qubits: Sequence[int]) -> list[Step]:
     return reader.steps
 
 
-def rotations_of(circuit: QuantumCircuit) -> list[tuple[Hermitian, float, Qubits]]:
-    """Return a bound circuit as (axis, angle, qubits), with the shortest turn for a fixed gate."""
-    if circuit.parameters:
-        names = ", ".join(parameter.name for parameter in circuit.parameters[:5])
-        raise ValueError(f"circuit must be bound, but has free parameters: {names}.")
+def rotations_of(circuit: QuantumCircuit) -> list[tuple[Hermitian, Any, Qubits]]:
+    """Return a circuit as (axis, angle, qubits), with the shortest turn for a fixed gate."""
     rotations = []
     for step in read_unitary(circuit, range(circuit.num_qubits)):
         if isinstance(step, Fixed):
             vector, angle = unitary_to_rotation(step.matrix)
             rotations.append((as_hermitian(vector), angle, step.qubits))
-        elif isinstance(step, Rotation):
-            rotations.append((step.axis, float(step.angle), step.qubits))
+        elif isinstance(step, RotationStep):
+            is_symbolic = isinstance(step.angle, ParameterExpression) and step.angle.parameters
+            angle = step.angle if is_symbolic else float(step.angle)
+            rotations.append((step.axis, angle, step.qubits))
+        elif isinstance(step, Unbound):
+            names = ", ".join(parameter.name for parameter in step.parameters)
+            raise ValueError(f"circuit has a gate with no fixed axis, so bind {names} first.")
     return rotations
 
 
@@ -134,7 +136,7 @@ class _Reader:
     def _read_standard_gate(self, item: CircuitInstruction, qubits: Qubits) -> None:
         name, params = item.name, item.params
         if name in _AXES:
-            self._add(Rotation(_AXES[name], params[0], qubits))
+            self._add(RotationStep(_AXES[name], params[0], qubits))
             if name in ("p", "u1"):
                 self._add_phase(params[0] / 2)
         elif name == "global_phase":
@@ -147,19 +149,19 @@ class _Reader:
         elif name == "u":
             theta, phi, lam = params
             for axis, angle in ("rz", lam), ("ry", theta), ("rz", phi):
-                self._add(Rotation(_AXES[axis], angle, qubits))
+                self._add(RotationStep(_AXES[axis], angle, qubits))
             self._add_phase((phi + lam) / 2)
         else:
             self.read_circuit(item.operation.definition, qubits)
 
     def _read_operation(self, operation: Any, qubits: Qubits, clbits: Sequence[int] = ()) -> None:
         if isinstance(operation, HamiltonianRotationGate):
-            self._add(Rotation(operation.axis, operation.params[0], qubits))
+            self._add(RotationStep(operation.axis, operation.params[0], qubits))
         elif isinstance(operation, PauliEvolutionGate):  # Its own definition is only Trotterised.
-            self._add(Rotation(_evolution_axis(operation), 2 * operation.params[0], qubits))
+            self._add(RotationStep(_evolution_axis(operation), 2 * operation.params[0], qubits))
         elif isinstance(operation, HamiltonianGate):
             matrix, time = operation.params
-            self._add(Rotation(as_hermitian(matrix), 2 * time, qubits))
+            self._add(RotationStep(as_hermitian(matrix), 2 * time, qubits))
         elif isinstance(operation, AnnotatedOperation):
             self._read_annotated(operation, qubits)
         elif isinstance(operation, Clifford):

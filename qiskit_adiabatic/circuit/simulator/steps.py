@@ -14,21 +14,21 @@ from ..synthesis import Angle
 Qubits = tuple[int, ...]
 
 
-class Rotation(NamedTuple):
+class RotationStep(NamedTuple):
     """``exp(-i angle axis / 2)`` on some qubits."""
 
     axis: Hermitian
     angle: Angle
     qubits: Qubits
 
-    def inverse(self) -> "Rotation":
+    def inverse(self) -> "RotationStep":
         """Return the step that undoes this one."""
         return self._replace(angle=-self.angle)
 
-    def controlled(self, controls: Qubits, value: int) -> "Rotation":
+    def controlled(self, controls: Qubits, value: int) -> "RotationStep":
         """Return the step that acts only where the controls have this value."""
         axis = _projector(controls, value).tensor(self.axis.paulis)
-        return Rotation(as_hermitian(axis), self.angle, self.qubits + controls)
+        return RotationStep(as_hermitian(axis), self.angle, self.qubits + controls)
 
 
 class Phase(NamedTuple):
@@ -41,9 +41,9 @@ class Phase(NamedTuple):
         """Return the step that undoes this one."""
         return Phase(-self.angle)
 
-    def controlled(self, controls: Qubits, value: int) -> Rotation:
+    def controlled(self, controls: Qubits, value: int) -> RotationStep:
         """Return the step that acts only where the controls have this value."""
-        return Rotation(as_hermitian(_projector(controls, value)), -2 * self.angle, controls)
+        return RotationStep(as_hermitian(_projector(controls, value)), -2 * self.angle, controls)
 
 
 class Fixed(NamedTuple):
@@ -96,7 +96,7 @@ class Amplitudes(NamedTuple):
     qubits: Qubits
 
 
-Step = Rotation | Phase | Fixed | Unbound | Amplitudes
+Step = RotationStep | Phase | Fixed | Unbound | Amplitudes
 
 
 class Outcomes(NamedTuple):

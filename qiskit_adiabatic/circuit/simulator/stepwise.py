@@ -13,7 +13,7 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 from ...algebra import Hermitian
 from ..axis import BasisStep, factorise
 from .angles import Formulas
-from .steps import Amplitudes, Fixed, Outcomes, Qubits, Rotation, Step, Unbound
+from .steps import Amplitudes, Fixed, Outcomes, Qubits, RotationStep, Step, Unbound
 
 _SECONDS_PER_AMPLITUDE = 2e-8  # for one gate
 _SECONDS_PER_BINDING = 3e-4
@@ -39,7 +39,7 @@ class StepwiseCircuit:
         self._gates: list[_Gate] = []
         for step in steps:
             first = len(expressions)
-            if isinstance(step, Rotation):
+            if isinstance(step, RotationStep):
                 expressions.append(step.angle)
                 self._gates += _rotation_gates(step, first)
             elif isinstance(step, Amplitudes):
@@ -241,7 +241,7 @@ class _StringRotation(_Gate):
         return states
 
 
-def _rotation_gates(step: Rotation, column: int) -> list[_Gate]:
+def _rotation_gates(step: RotationStep, column: int) -> list[_Gate]:
     gates: list[_Gate] = []
     for factor in factorise(step.axis):
         qubits: Qubits = tuple(step.qubits[qubit] for qubit in factor.qubits)

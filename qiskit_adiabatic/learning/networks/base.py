@@ -1,7 +1,7 @@
-"""What the two exact circuit networks share."""
+"""What the exact networks share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,26 +9,31 @@ from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
 from ... import _checks
-from ...circuit.simulator.engine import Engine
 
 _Gradient = np.ndarray | None
 
 
-class CircuitNetwork(NeuralNetwork):
-    """A network whose outputs an :class:`Engine` computes. Subclasses set ``_engine``."""
+class Differentiable(Protocol):
+    """What computes a network's outputs, from rows of inputs and shared weights."""
 
-    _engine: Engine
+    def expectations(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the outputs, of shape (samples, outputs)."""
+
+    def jacobian(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the outputs, and gradients of shape (samples, outputs, inputs + weights)."""
+
+
+class ExactNetwork(NeuralNetwork):
+    """A network with exact outputs. Subclasses set ``_engine`` and ``_output_shape``."""
+
+    _engine: Differentiable
 
     def __init__(
         self,
-        circuit: QuantumCircuit,
         input_params: Sequence[Parameter] | None,
         weight_params: Sequence[Parameter] | None,
         input_gradients: bool,
     ) -> None:
-        if not isinstance(circuit, QuantumCircuit):
-            raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
-        self._circuit = circuit.copy()
         self._input_params = [] if input_params is None else list(input_params)
         self._weight_params = [] if weight_params is None else list(weight_params)
         super().__init__(
@@ -38,11 +43,6 @@ class CircuitNetwork(NeuralNetwork):
             output_shape=None,
             input_gradients=input_gradients,
         )
-
-    @property
-    def circuit(self) -> QuantumCircuit:
-        """A copy of the circuit."""
-        return self._circuit.copy()
 
     @property
     def input_params(self) -> list[Parameter]:
@@ -132,6 +132,27 @@ class CircuitNetwork(NeuralNetwork):
         by_inputs = jacobian[:, :, :count] if self._input_gradients and count else None
         by_weights = jacobian[:, :, count:] if self._num_weights else None
         return by_inputs, by_weights
+
+
+class CircuitNetwork(ExactNetwork):
+    """An exact network that is made from a circuit."""
+
+    def __init__(
+        self,
+        circuit: QuantumCircuit,
+        input_params: Sequence[Parameter] | None,
+        weight_params: Sequence[Parameter] | None,
+        input_gradients: bool,
+    ) -> None:
+        if not isinstance(circuit, QuantumCircuit):
+            raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
+        super().__init__(input_params, weight_params, input_gradients)
+        self._circuit = circuit.copy()
+
+    @property
+    def circuit(self) -> QuantumCircuit:
+        """A copy of the circuit."""
+        return self._circuit.copy()
 
 
 def require_ideal(primitive: Any, name: str, ideal: type, stock: str) -> None:
