@@ -94,7 +94,8 @@ class Lanczos:
     def weight_below(self, energy: float) -> float:
         """Bound the vector's weight on all levels up to an energy that is below every node.
 
-        The bound is Christoffel's function, one over the sum of squares of Lanczos' polynomials.
+        Returns:
+            Christoffel's function: one over the sum of the squares of Lanczos' polynomials there.
         """
         if self.is_exhausted:
             return 0.0

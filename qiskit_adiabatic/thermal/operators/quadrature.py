@@ -1,7 +1,7 @@
 """Lanczos quadrature of ``<v|exp(−H/T) O|v>`` for a batch of vectors, at all temperatures at once.
 
 With the Lanczos vectors as the columns of V, and H tridiagonal in them, f(H)v is about
-V f(V†HV) V†v. So the only extra work for an observable is one product V†(Ov), and no vector is kept.
+V f(V†HV) V†v. So the only extra work for an observable is the product V†(Ov), and V is not kept.
 """
 
 import math
@@ -22,8 +22,8 @@ _FIRST_STEPS = 10
 _MIN_STEPS_PER_CHECK = 6
 _GROWTH_PER_CHECK = 0.15
 _MAX_STEPS = 1500
-# What the filter multiplies the lowest level by. Rounding leaves six digits of the others.
-_AMPLIFICATION = 1e10
+# What the filter multiplies the lowest level by. Rounding leaves eight digits of the others.
+_AMPLIFICATION = 1e8
 _MAX_DEGREE = 400
 
 
