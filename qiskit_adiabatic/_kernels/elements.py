@@ -13,15 +13,21 @@ The chain is a tuple of arrays, for n elements with m interior states each:
 - ``walls`` (2,): an energy added at the first and last vertex. Infinity pins the state to zero.
 """
 
+from functools import partial
+
 import numpy as np
 
-from . import inline, kernel
+from . import kernel
 
-_TINY = 1e-290  # stands in for a pivot of exactly zero
-_ITERATIONS = 5
+_TINY = 1e-200  # stands in for a pivot of exactly zero
+_MAX_BISECTIONS = 120
+# Each iteration shrinks a neighbour's part of a state by the bracket's width over the gap.
+_ISOLATION, _ITERATIONS = 2e-3, 5
+# Sums may be reordered, so that they run on vectors. Infinities keep their meaning.
+_reordered = partial(kernel, fastmath={"contract", "reassoc"})
 
 
-@inline
+@_reordered
 def _factorize(chain, is_ring, energy, factors):  # type: ignore[no-untyped-def]
     """Eliminate the vertices of H − E in order, and return the number of levels below E.
 
@@ -41,7 +47,7 @@ def _factorize(chain, is_ring, energy, factors):  # type: ignore[no-untyped-def]
             gap = interior[e, j] - energy
             to_left = links[e, 0, j] - energy * links[e, 2, j]
             to_right = links[e, 1, j] - energy * links[e, 3, j]
-            inverse = 1 / (gap + _TINY)
+            inverse = 1 / (gap if gap else _TINY)
             left -= to_left * to_left * inverse
             across -= to_left * to_right * inverse
             right -= to_right * to_right * inverse
@@ -58,13 +64,13 @@ def _factorize(chain, is_ring, energy, factors):  # type: ignore[no-untyped-def]
     borders[last - 1] += nexts[last - 1]
     nexts[last - 1] = 0
     for v in range(last):
-        pivots[v] += _TINY
+        pivots[v] = pivots[v] if pivots[v] else _TINY
         below += pivots[v] < 0
         pivots[last] -= borders[v] * borders[v] / pivots[v]
         if v < last - 1:
             pivots[v + 1] -= nexts[v] * nexts[v] / pivots[v]
             borders[v + 1] -= nexts[v] * borders[v] / pivots[v]
-    pivots[last] += _TINY
+    pivots[last] = pivots[last] if pivots[last] else _TINY
     return below + (pivots[last] < 0)
 
 
@@ -76,22 +82,32 @@ def count_below(chain, is_ring, energy):  # type: ignore[no-untyped-def]
 
 @kernel
 def bisect(chain, is_ring, lows, highs, start, stop, accuracy):  # type: ignore[no-untyped-def]
-    """Narrow the brackets of the levels from ``start`` to ``stop``, to a relative accuracy.
+    """Narrow the brackets of the negative levels from ``start`` to ``stop``.
 
-    Each count also narrows the brackets of the other levels in that range.
+    A bracket is done when it is far narrower than the gaps to its neighbours, or is narrow to a
+    relative accuracy. Each count also narrows the brackets of the levels above.
     """
+    factors = np.empty((3, len(chain[0]) + 1))
     for level in range(start, stop):
-        while highs[level] - lows[level] > accuracy * abs(highs[level]):
-            middle = (lows[level] + highs[level]) / 2
-            below = count_below(chain, is_ring, middle)
-            for other in range(level, stop):
+        for _ in range(_MAX_BISECTIONS):
+            low, high = lows[level], highs[level]
+            gap = (lows[level + 1] if level + 1 < len(lows) else 0.0) - high
+            if level > 0:
+                gap = min(gap, low - highs[level - 1])
+            if high - low < max(_ISOLATION * gap, -accuracy * high):
+                break
+            middle = (low + high) / 2
+            below = _factorize(chain, is_ring, middle, factors)
+            for other in range(level, len(lows)):
                 if other < below:
                     highs[other] = min(highs[other], middle)
+                elif lows[other] < middle:
+                    lows[other] = middle
                 else:
-                    lows[other] = max(lows[other], middle)
+                    break
 
 
-@inline
+@_reordered
 def _overlap(chain, state, image):  # type: ignore[no-untyped-def]
     """Multiply a state by the overlap matrix."""
     _, links, corners, _ = chain
@@ -110,7 +126,7 @@ def _overlap(chain, state, image):  # type: ignore[no-untyped-def]
         image[e + 1] = right
 
 
-@inline
+@_reordered
 def _solve(chain, is_ring, energy, factors, source, state):  # type: ignore[no-untyped-def]
     """Solve (H − E) state = source, given the factors at that energy."""
     interior, links, _, _ = chain
@@ -144,7 +160,7 @@ def _solve(chain, is_ring, energy, factors, source, state):  # type: ignore[no-u
             state[first + j] = force / (interior[e, j] - energy)
 
 
-@inline
+@_reordered
 def _dot(a, b):  # type: ignore[no-untyped-def]
     total = 0.0
     for i in range(len(a)):

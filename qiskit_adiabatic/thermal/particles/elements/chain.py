@@ -9,12 +9,12 @@ from ...._kernels import elements as kernels
 from . import reference
 from .mesh import Mesh, Mesher
 
-# These are shares of a level's distance from the zero of energy.
+# These are shares of a level's distance from the ceiling, above which no level is sought.
 _BISECTION = 2e-8
 _SHIFT = 1e-7  # keeps an iteration clear of the level itself, where the factors break down
 _CLUSTER = 5e-5  # Closer levels are found together: five iterations do not part them fully.
 
-_VALUES_AT_ONCE = 2**21
+_VALUES_AT_ONCE = 2**17
 _SAFETY = 4  # on the estimate of the error from the polynomials' degree, which is a lower bound
 
 _SHAPES = np.concatenate([reference.LINES, reference.BUBBLES])
@@ -46,19 +46,18 @@ class States(NamedTuple):
 class Chain:
     """H on a mesh, with the interior of each element diagonalised.
 
-    Args:
-        mesher: What made the mesh, and knows its ends.
+    Attributes:
         mesh: The mesh.
-        kinetic_scale: ħ²/2m.
-        zero: A height at which there is no level. Levels are told apart relative to their distance
-            from it, so it should be the rim if levels crowd towards one.
+        group_size: How many states are worked on at once.
+        rough_levels: All levels below the ceiling, known well enough to tell them apart.
     """
 
-    def __init__(self, mesher: Mesher, mesh: Mesh, kinetic_scale: float, zero: float) -> None:
-        self._mesher, self._mesh, self._zero = mesher, mesh, zero
-        self._kinetic_scale = kinetic_scale
+    def __init__(self, mesher: Mesher, mesh: Mesh) -> None:
+        self._mesher, self.mesh = mesher, mesh
+        self.group_size = max(_VALUES_AT_ONCE // mesh.heights.size, 1)
+        ceiling, kinetic_scale = mesher.ceiling, mesher.kinetic_scale
         self._halves = halves = np.diff(mesh.edges)[:, None] / 2
-        weighted = (mesh.heights - zero) * reference.WEIGHTS
+        weighted = (mesh.heights - ceiling) * reference.WEIGHTS
         potential = (_SHAPE_VALUES * weighted[:, None]) @ _SHAPE_VALUES.T
         kinetic = (kinetic_scale / halves**2)[..., None] * np.diag(reference.STIFFNESS)
         interior, self._modes = np.linalg.eigh(potential[:, 2:, 2:] + kinetic)
@@ -71,36 +70,33 @@ class Chain:
         corners[:, 0] += kinetic_scale / (2 * halves) * np.array([1, -1, 1])
         corners[:, 1] = halves * _LINE_OVERLAPS[_CORNERS]
         self._arrays = (interior, links, corners, mesher.end_energies), mesher.is_ring
+        self._energies = self._bisect()  # They are measured from the ceiling.
+        self.rough_levels = self._energies + ceiling
+        is_apart = np.diff(self._energies) > -_CLUSTER * self._energies[1:]
+        self._cluster_ends = np.append(np.flatnonzero(is_apart) + 1, len(self._energies))
 
-    def count_below(self, height: float) -> int:
-        """Return the exact number of levels below a height."""
-        return kernels.count_below(*self._arrays, height - self._zero)
+    def _bisect(self) -> np.ndarray:
+        depth = 1.1 * self._mesher.ceiling
+        while kernels.count_below(*self._arrays, -depth):  # Beside a wall, V dips below the floor.
+            depth *= 4
+        count = kernels.count_below(*self._arrays, 0.0)
+        lows, highs = np.full(count, -depth), np.zeros(count)
+        for start in range(0, count, self.group_size):
+            stop = min(start + self.group_size, count)
+            kernels.bisect(*self._arrays, lows, highs, start, stop, _BISECTION)
+        return (lows + highs) / 2
 
-    def brackets(self, lowest: float, highest: float, count: int) -> np.ndarray:
-        """Return the first levels, which lie between two heights, to about seven digits."""
-        lows, highs = np.full(count, lowest - self._zero), np.full(count, highest - self._zero)
-        step = max(_VALUES_AT_ONCE // self._mesh.heights.size, 1)
-        for start in range(0, count, step):
-            kernels.bisect(*self._arrays, lows, highs, start, min(start + step, count), _BISECTION)
-        return lows + self._zero
-
-    def whole_clusters(self, rough_levels: np.ndarray, count: int) -> int:
+    def whole_clusters(self, count: int) -> int:
         """Return the least number of levels, from ``count`` on, that cuts no cluster."""
-        ends = self._cluster_ends(rough_levels)
-        return int(ends[np.searchsorted(ends, count)])
+        return int(self._cluster_ends[np.searchsorted(self._cluster_ends, count)])
 
-    def _cluster_ends(self, rough_levels: np.ndarray) -> np.ndarray:
-        is_apart = np.diff(rough_levels) > _CLUSTER * abs(rough_levels[1:] - self._zero)
-        return np.append(np.flatnonzero(is_apart) + 1, len(rough_levels))
-
-    def states(self, rough_levels: np.ndarray) -> Iterator[States]:
-        """Yield the states at some :meth:`brackets`, in groups that are small enough to hold."""
-        ends = self._cluster_ends(rough_levels)
-        step, start = max(_VALUES_AT_ONCE // self._mesh.heights.size, 1), 0
-        while start < len(rough_levels):
-            stop = ends[min(np.searchsorted(ends, start + step), len(ends) - 1)]
+    def states(self, count: int) -> Iterator[States]:
+        """Yield the lowest states, in groups of whole clusters."""
+        ends, start = self._cluster_ends, 0
+        while start < count:
+            stop = self.whole_clusters(min(start + self.group_size, count))
             cluster_ends = ends[(start < ends) & (ends <= stop)] - start
-            yield self._states(rough_levels[start:stop] - self._zero, cluster_ends)
+            yield self._states(self._energies[start:stop], cluster_ends)
             start = stop
 
     def _states(self, energies: np.ndarray, cluster_ends: np.ndarray) -> States:
@@ -140,8 +136,8 @@ class Chain:
         factors = np.concatenate([slopes, values, self._at_ends(coefficients)])
         end_energies = self._mesher.end_energies
         weights = [
-            np.full(len(slopes), self._kinetic_scale),
-            (self._mesh.heights * reference.WEIGHTS).ravel(),
+            np.full(len(slopes), self._mesher.kinetic_scale),
+            (self.mesh.heights * reference.WEIGHTS).ravel(),
             np.where(end_energies < np.inf, end_energies, 0),
         ]
         return factors, np.concatenate(weights)[:, None] * factors
@@ -150,7 +146,7 @@ class Chain:
         self, levels: np.ndarray, coefficients: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the three kinds of error that :class:`States` lists."""
-        mesh, kinetic_scale = self._mesh, self._kinetic_scale
+        mesh, kinetic_scale = self.mesh, self._mesher.kinetic_scale
         values = reference.TO_VALUES @ coefficients
         misfits = (mesh.misfits * reference.WEIGHTS).ravel() @ (values**2).reshape(-1, len(levels))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..landscape import LineLandscape
+from ..landscape.diagnosis import refuse_collapse
 from ..landscape.surface import DOMAIN_REMEDY, require
 from ..tables import SplinePotential
 from . import reference
@@ -15,13 +16,15 @@ _MAX_ROUNDS = 60
 _EPS = np.finfo(float).eps
 
 # The phase of a wave across an element at which its level is right to about 1e-12.
-_PHASE = 9.5
+_PHASE = 11
+_TOO_LONG = 2.5  # times that; a lesser excess is left to the estimate of the levels' errors
 # Beyond a tunnelling action S the states have fallen by exp(−S). From here on they are left out.
 _BURIED_ACTION = 20
 _MAX_PIECES = 8
 _TALLEST = 1e40  # in zero-point energies; V is cut off there, so that nothing overflows
 # The part of an element that lies between its last node and its end.
 _END_GAP = (1 - reference.NODES[-1]) / 2
+_FRACTIONS = (reference.NODES + 1) / 2
 
 # Where V = g (ħ²/2m)/d² near a wall, the states rise as d^s with s = 1/2 + √(1/4 + g). Below this
 # g, elements that only shrink towards the wall converge too slowly, and s is imposed instead.
@@ -49,6 +52,8 @@ class Mesher:
     """Makes and refines the meshes for all states below a ceiling.
 
     Attributes:
+        ceiling: The height below which the states lie.
+        kinetic_scale: ħ²/2m.
         is_ring: Whether the first and last edge are one point.
         is_wall: For each end, whether it is a wall of the domain.
         is_cut: For each end, whether the line goes on, and is only cut off there.
@@ -56,8 +61,8 @@ class Mesher:
     """
 
     def __init__(self, landscape: LineLandscape, ceiling: float, tolerance: float) -> None:
-        self._landscape, self._ceiling = landscape, ceiling
-        self._kinetic_scale = float(landscape.surface.kinetic_scales[0])
+        self._landscape, self.ceiling = landscape, ceiling
+        self.kinetic_scale = float(landscape.surface.kinetic_scales[0])
         self._length = float(landscape.lengths[0, 0])
         self._accuracy = 0.1 * tolerance * min(landscape.zero_point, ceiling)
         self._breaks = np.empty(0)
@@ -69,22 +74,24 @@ class Mesher:
         """Return a mesh with the same phase across each element, out to where the states end."""
         landscape = self._landscape
         x, heights = landscape.x, landscape.values - landscape.floor
-        is_allowed = (heights <= self._ceiling) & ~landscape.beyond_rim(x[:, None])
+        is_allowed = (heights <= self.ceiling) & ~landscape.beyond_rim(x[:, None])
         rates = self._rates(heights)
-        actions = _actions(np.minimum(rates[1:], rates[:-1]) * np.diff(x), is_allowed)
+        actions = self._actions(x, rates, is_allowed)
         first, last = np.flatnonzero(is_allowed)[[0, -1]]
         if self.is_ring:
-            first, last, actions = 0, len(x) - 1, 0 * actions
+            first, last = 0, len(x) - 1
             start, end = landscape.ends
         else:
             first, start = self._end(0, first, heights, actions)
             last, end = self._end(1, last, heights, actions)
+        first = max(first, np.searchsorted(x, start, "right") - 1)
+        last = min(last, np.searchsorted(x, end))
         kept = slice(first, last + 1)
         x = np.concatenate([[start], x[kept][1:-1], [end]])
 
         # Low states decay fast where the highest turns slowly, but only near their wells.
-        fastest = np.sqrt(self._ceiling / self._kinetic_scale)
-        wells = landscape.wells[landscape.heights <= self._ceiling, 0]
+        fastest = np.sqrt(self.ceiling / self.kinetic_scale)
+        wells = landscape.wells[landscape.heights <= self.ceiling, 0]
         distances = abs(x - wells[:, None]).min(axis=0)
         grading = 12 / (distances + 24 / fastest)
         densities = np.hypot(rates[kept], grading) * np.exp(-actions[kept] / (2 * reference.DEGREE))
@@ -104,7 +111,7 @@ class Mesher:
     def _rates(self, heights: np.ndarray) -> np.ndarray:
         """Return the wave number, or the rate of decay, of a state at the ceiling."""
         tallest = _TALLEST * self._landscape.zero_point
-        return np.sqrt(np.minimum(abs(heights - self._ceiling), tallest) / self._kinetic_scale)
+        return np.sqrt(np.minimum(abs(heights - self.ceiling), tallest) / self.kinetic_scale)
 
     def _end(
         self, side: int, turning_point: int, heights: np.ndarray, actions: np.ndarray
@@ -114,7 +121,7 @@ class Mesher:
         x = landscape.x
         outward = np.arange(len(x))[turning_point::step]
         is_buried = actions[outward] > _BURIED_ACTION
-        has_escaped = landscape.beyond_rim(x[outward, None]) & (heights[outward] < self._ceiling)
+        has_escaped = landscape.beyond_rim(x[outward, None]) & (heights[outward] < self.ceiling)
         stops = is_buried | np.append(has_escaped[1:], False)
         wall = landscape.ends[side]
         if stops.any() or np.isinf(wall):
@@ -129,18 +136,17 @@ class Mesher:
         core = max(_CORE * self._length, 1e6 * _EPS * abs(wall))
         distances = abs(wall - outward * core * np.array([1.0, 2.0]) - wall)
         values = self._landscape.surface.probe(wall - outward * distances[:, None])
-        near, far = values * distances**2 / self._kinetic_scale
+        near, far = values * distances**2 / self.kinetic_scale
         strength = 2 * near - far  # A Coulomb term drops out.
         if not strength < _ATTRACTIVE:
             return 0.0
         if strength < -0.25 - 1e-9:
-            raise ValueError(
-                f"potential must be bounded below, but at the wall at {wall:g} it falls faster "
-                "than −ħ²/8md², so the particle falls into the wall and has no ground state."
-            )
+            refuse_collapse()
         excess = strength + 0.25
         power = 0.5 + (np.sqrt(excess) if excess > 1e-12 else 0.0)
-        self.end_energies[side] = self._kinetic_scale * power / distances[0]
+        # The Coulomb term c/d multiplies the state by 1 + cd/2s.
+        log_slope = (power + (far - near) / (2 * power)) / distances[0]
+        self.end_energies[side] = self.kinetic_scale * log_slope
         self.is_wall[side] = False
         return distances[0]
 
@@ -152,39 +158,71 @@ class Mesher:
     def resolved(self, edges: np.ndarray) -> Mesh:
         """Split elements until none is far too long for the waves, or too long for V itself."""
         for _ in range(_MAX_ROUNDS):
-            widths = np.diff(edges)
-            insets = np.maximum(1e-14 * widths, 4 * np.spacing(abs(edges[1:]) + widths))
-            inner = np.array([edges[:-1] + insets, edges[1:] - insets])
-            nodes = edges[:-1, None] + widths[:, None] * (reference.NODES + 1) / 2
-            samples = self._heights_at(np.hstack([nodes, inner.T]))
-            heights = samples[:, :-2]
-            rates = self._rates(heights)
-            steps = (rates * widths[:, None] * reference.WEIGHTS / 2).ravel()
-            is_allowed = (heights <= self._ceiling).ravel()
-            actions = _actions(np.minimum(steps[1:], steps[:-1]), is_allowed).reshape(nodes.shape)
-            if self.is_ring:
-                actions *= 0
-            is_felt = actions < _BURIED_ACTION
-            self._refuse_infinite(nodes[is_felt], heights[is_felt])
-
-            misfits, noise, at_nodes = self._misfits(edges, samples)
-            shares = np.exp(-2 * actions.min(axis=1)) * np.minimum(widths / self._length, 1)
-            is_rough = (misfits * shares > self._accuracy) & (misfits > noise)
-            phases = (rates * is_felt * np.exp(-actions / reference.DEGREE)).max(axis=1) * widths
-            pieces = np.where(phases > 2.5 * _PHASE, np.ceil(phases / _PHASE), 1)
-            pieces[[0, -1]] = np.where(self.is_wall, 1, pieces[[0, -1]])
-            mesh = Mesh(edges, heights, at_nodes)
-
-            breaks = np.empty(0)
-            if is_rough.any():
-                found = find_breaks(self._heights_at, *inner[:, is_rough])
-                is_smooth = np.isnan(found.positions) & ~found.is_noisy
-                pieces[is_rough] = np.maximum(pieces[is_rough], np.where(is_smooth, 2, 1))
-                breaks = self._new_breaks(found.positions, edges, is_rough, pieces)
-            edges = self._with_breaks(self.split(edges, pieces), breaks)
+            mesh, edges = self._improve(edges)
             if np.array_equal(edges, mesh.edges) or len(edges) > MAX_ELEMENTS:
                 break
         return mesh
+
+    def _improve(self, edges: np.ndarray) -> tuple[Mesh, np.ndarray]:
+        """Return the mesh with these edges, and the edges of a better one."""
+        widths = np.diff(edges)
+        insets = np.maximum(1e-14 * widths, 4 * np.spacing(abs(edges[1:]) + widths))
+        inner_ends = np.array([edges[:-1] + insets, edges[1:] - insets])
+        nodes = edges[:-1, None] + widths[:, None] * _FRACTIONS
+        samples = self._heights_at(np.hstack([nodes, inner_ends.T]))
+        heights = samples[:, :-2]
+        rates = self._rates(heights)
+        actions = self._actions(nodes.ravel(), rates.ravel(), heights.ravel() <= self.ceiling)
+        actions = actions.reshape(nodes.shape)
+        is_felt = actions < _BURIED_ACTION
+        self._refuse_infinite(nodes[is_felt], heights[is_felt])
+
+        phases = (rates * is_felt * np.exp(-actions / reference.DEGREE)).max(axis=1) * widths
+        pieces = np.where(phases > _TOO_LONG * _PHASE, np.ceil(phases / _PHASE), 1)
+        pieces[[0, -1]] = np.where(self.is_wall, 1, pieces[[0, -1]])
+
+        misfits, noise, at_nodes = self._misfits(edges, samples)
+        # The most weight that a state can have on each element.
+        weights = np.exp(-2 * actions.min(axis=1)) * np.minimum(widths / self._length, 1)
+        is_rough = (misfits * weights > self._accuracy) & (misfits > noise)
+        breaks = np.empty(0)
+        if is_rough.any():
+            found = find_breaks(self._heights_at, *inner_ends[:, is_rough])
+            is_smooth = np.isnan(found.positions) & ~found.is_noisy
+            pieces[is_rough] = np.maximum(pieces[is_rough], np.where(is_smooth, 2, 1))
+            breaks = self._new_breaks(found.positions, edges, is_rough, pieces)
+        better = self.split(edges, pieces)
+        spikes = self._missed_spikes(edges, samples, is_felt.any(axis=1) & ~is_rough)
+        if len(spikes):
+            better = np.union1d(better, spikes)
+        return Mesh(edges, heights, at_nodes), self._with_breaks(better, breaks)
+
+    def _missed_spikes(
+        self, edges: np.ndarray, samples: np.ndarray, is_checked: np.ndarray
+    ) -> np.ndarray:
+        """Return where the landscape has seen a narrow dip or peak that lies between all nodes."""
+        landscape = self._landscape
+        lows, highs = samples.min(axis=1), samples.max(axis=1)
+        reaches = 0.6 * (highs - lows) + 1e-6 * (abs(highs) + landscape.zero_point)
+        reaches[~is_checked] = np.inf
+        reaches[[0, -1]] = np.where(self.is_wall, np.inf, reaches[[0, -1]])
+        places = np.searchsorted(landscape.x, edges)
+        seen, counts = slice(places[0], places[-1]), np.diff(places)
+        deviations = landscape.values[seen] - (landscape.floor + (lows + highs) / 2).repeat(counts)
+        missed = np.flatnonzero(abs(deviations) > reaches.repeat(counts)) + places[0]
+        if len(missed):  # One in each element is enough to show it to the next round.
+            missed = missed[np.unique(np.searchsorted(places, missed, "right"), return_index=True)[1]]
+        return landscape.x[missed]
+
+    def _actions(self, x: np.ndarray, rates: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
+        """Return the tunnelling action from each point to the nearest classically allowed one."""
+        if self.is_ring or not is_allowed.any():
+            return np.zeros(len(x))
+        steps = np.minimum(rates[1:], rates[:-1]) * np.diff(x)
+        total = np.append(0, np.cumsum(np.minimum(steps, 3 * _BURIED_ACTION)))
+        from_left = total - np.maximum.accumulate(np.where(is_allowed, total, -np.inf))
+        from_right = np.minimum.accumulate(np.where(is_allowed, total, np.inf)[::-1])[::-1] - total
+        return np.minimum(from_left, from_right)
 
     def _new_breaks(
         self, positions: np.ndarray, edges: np.ndarray, is_rough: np.ndarray, pieces: np.ndarray
@@ -216,7 +254,7 @@ class Mesher:
         gives the misfit of V itself at each node.
         """
         factors = np.ones(samples.shape)
-        distances = np.append(reference.NODES + 1, [0, 2]) / 2
+        distances = np.append(_FRACTIONS, [0, 1])
         if self.is_wall[0]:
             factors[0] = distances**2
         if self.is_wall[1]:
@@ -228,7 +266,7 @@ class Mesher:
         slopes = np.ptp(inner, axis=1) / np.diff(edges)
         sizes = abs(inner).max(axis=1) + abs(self._landscape.floor)
         noise = 8 * _EPS * (sizes + slopes * np.maximum(abs(edges[1:]), abs(edges[:-1])))
-        return misfits, noise, misfits[:, None] / factors[:, :-2]
+        return misfits, noise, 2 * misfits[:, None] / factors[:, :-2]
 
     def split(self, edges: np.ndarray, pieces: np.ndarray) -> np.ndarray:
         """Cut each element into pieces: equal ones, or beside a wall ever smaller ones."""
@@ -256,11 +294,3 @@ class Mesher:
         before, after = widths[:-1], widths[1:]
         crowds = (is_break[:-2] & (before < after / 8)) | (is_break[2:] & (after < before / 8))
         return np.delete(edges, 1 + np.flatnonzero(crowds & ~is_break[1:-1]))
-
-
-def _actions(steps: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
-    """Return the tunnelling action from each point to the nearest classically allowed one."""
-    total = np.append(0, np.cumsum(np.minimum(steps, 3 * _BURIED_ACTION)))
-    from_left = total - np.maximum.accumulate(np.where(is_allowed, total, -np.inf))
-    from_right = np.minimum.accumulate(np.where(is_allowed, total, np.inf)[::-1])[::-1] - total
-    return np.minimum(from_left, from_right) if is_allowed.any() else 0 * total

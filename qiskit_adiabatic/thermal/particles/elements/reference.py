@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 
 from .basis import differentiation, polynomials
 
-DEGREE = 16
+DEGREE = 17  # which leaves 16 bubbles
 _CHECKED_DEGREE = 28  # The bubbles up to this degree measure what a state lacks.
 NODES, WEIGHTS = legendre.leggauss(32)
 _LEGENDRE = polynomials(NODES, len(NODES) - 1)

@@ -14,7 +14,7 @@ from .chain import Chain, States
 from .mesh import MAX_ELEMENTS, Mesh, Mesher
 
 _MAX_REFINEMENTS = 30
-_ROUNDING = 2e-14  # of a level's height
+_ROUNDING = 1e-13  # of a level's height
 _SPARE_TEMPERATURES = 2  # between the last level that is needed and the ceiling
 # Levels crowd without end towards the rim of a Coulomb well. Of those within a tenth of the
 # temperature of a rim, this many are sought.
@@ -26,34 +26,37 @@ def solve_line(request: Request, progress: bool) -> Solution:
     landscape = request.landscape
     assert isinstance(landscape, LineLandscape)
     ceiling, highest = _first_ceiling(request)
-    with progress_bar(None, "Finding states", progress) as bar:
-        while True:
-            _refuse_too_many(request, ceiling)
-            mesher = Mesher(landscape, ceiling, request.tolerance)
-            mesh = mesher.first_mesh()
-            for _ in range(_MAX_REFINEMENTS):
-                chain = _chain(landscape, mesher, mesh)
-                rough_levels = _rough_levels(request, chain, ceiling)
-                needed = _needed_ceiling(request, rough_levels, ceiling)
-                if min(needed, highest) > ceiling:
-                    break
-                if not len(rough_levels):
-                    request.refuse_unbound(0)
-                count = min(request.rank(rough_levels), len(rough_levels))
-                groups = []
-                for group in chain.states(rough_levels[: chain.whole_clusters(rough_levels, count)]):
-                    groups.append(group)
-                    bar.update(len(group.levels))
-                states = States(*(np.concatenate(part, axis=-1) for part in zip(*groups, strict=True)))
-                finer = _refined(request, mesher, mesh, states)
-                if finer is None:
-                    break
-                solved_on, mesh = mesh, finer
-            else:
-                mesh = solved_on
-            if min(needed, highest) <= ceiling:
-                return _solution(request, mesher, mesh, states, rough_levels, ceiling)
-            ceiling = min(needed, highest)
+    while True:
+        _refuse_too_many(request, ceiling)
+        mesher = Mesher(landscape, ceiling, request.tolerance)
+        chain = Chain(mesher, mesher.first_mesh())
+        needed = min(_needed_ceiling(request, chain.rough_levels, ceiling), highest)
+        if needed <= ceiling:
+            break
+        ceiling = needed
+    states = _states(request, chain, progress)
+    for _ in range(_MAX_REFINEMENTS):
+        finer = _refined(request, mesher, chain.mesh, states)
+        if finer is None:
+            break
+        chain = Chain(mesher, finer)
+        states = _states(request, chain, progress)
+    return _solution(request, mesher, chain, states)
+
+
+def _states(request: Request, chain: Chain, progress: bool) -> States:
+    """Return the wanted states of a chain, and any others in the same clusters."""
+    if not len(chain.rough_levels):
+        request.refuse_unbound(0)
+    count = chain.whole_clusters(min(request.rank(chain.rough_levels), len(chain.rough_levels)))
+    if count <= chain.group_size:
+        return next(chain.states(count))
+    groups = []
+    with progress_bar(count, "Finding states", progress) as bar:
+        for group in chain.states(count):
+            groups.append(group)
+            bar.update(len(group.levels))
+    return States(*(np.concatenate(part, axis=-1) for part in zip(*groups, strict=True)))
 
 
 def _first_ceiling(request: Request) -> tuple[float, float]:
@@ -85,19 +88,6 @@ def _refuse_too_many(request: Request, ceiling: float) -> None:
         _checks.within_limit(count, MAX_LEVELS, "The number of levels", REMEDY)
 
 
-def _chain(landscape: LineLandscape, mesher: Mesher, mesh: Mesh) -> Chain:
-    zero = landscape.rim if landscape.has_threshold else -landscape.zero_point
-    return Chain(mesher, mesh, float(landscape.surface.kinetic_scales[0]), zero)
-
-
-def _rough_levels(request: Request, chain: Chain, ceiling: float) -> np.ndarray:
-    """Return all levels below the ceiling, to a few digits."""
-    lowest = -request.landscape.zero_point / 2
-    while chain.count_below(lowest):  # The mesh has found a dip that the landscape's scan missed.
-        lowest *= 4
-    return chain.brackets(lowest, ceiling, chain.count_below(ceiling))
-
-
 def _needed_ceiling(request: Request, levels: np.ndarray, ceiling: float) -> float:
     """Return a higher ceiling if these levels do not hold the whole state, and else this one."""
     landscape = request.landscape
@@ -124,26 +114,19 @@ def _refined(request: Request, mesher: Mesher, mesh: Mesh, states: States) -> Me
     return mesher.resolved(edges)
 
 
-def _solution(
-    request: Request,
-    mesher: Mesher,
-    mesh: Mesh,
-    states: States,
-    rough_levels: np.ndarray,
-    ceiling: float,
-) -> Solution:
+def _solution(request: Request, mesher: Mesher, chain: Chain, states: States) -> Solution:
     """Keep the wanted states, and list what lies above them."""
     landscape = request.landscape
     order = np.argsort(states.levels, kind="stable")
-    levels = np.append(states.levels[order], rough_levels[len(order) :])
+    levels = np.append(states.levels[order], chain.rough_levels[len(order) :])
     scales = request.scales(states.levels)
     errors = states.surpluses.sum(axis=0) + states.misfits + _ROUNDING * scales
     count = min(request.rank(levels, errors.min()), len(order))
     count = request.trusted_rank(levels, count, errors[order], states.shifts[order])
     kept = order[:count]
-    higher, counts = landscape.levels_above(ceiling, request.temperature, len(levels))
+    higher, counts = landscape.levels_above(mesher.ceiling, request.temperature, len(levels))
     return Solution(
-        space=ElementBasis(mesh.edges, reference.DEGREE, mesher.is_ring),
+        space=ElementBasis(chain.mesh.edges, reference.DEGREE, mesher.is_ring),
         levels=levels[:count],
         errors=(errors + states.shifts)[kept],
         vectors=states.coefficients.reshape(-1, len(order))[:, kept],

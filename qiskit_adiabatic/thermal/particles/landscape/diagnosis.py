@@ -96,8 +96,20 @@ def refuse_unconfined(surface: Surface, points: np.ndarray, values: np.ndarray) 
             "or period= for a rotor."
         )
     lowest = np.unravel_index(values.argmin(), values.shape)
+    coordinates = surface.coordinates
+    distances = np.minimum(points[lowest] - coordinates.lower, coordinates.upper - points[lowest])
+    if (distances < 1e-12 * np.maximum(abs(points[lowest]), 1))[coordinates.walled].any():
+        refuse_collapse()
     raise ValueError(
         "potential must confine the particle, but it is not bounded below or has no well that "
         f"holds a level: V = {values[lowest]:.3g} at {points[lowest]}. If a wall holds the "
         "particle, or the well is narrow and far from the origin, give domain=."
+    )
+
+
+def refuse_collapse() -> NoReturn:
+    """Raise the error for a potential that pulls the particle into a wall."""
+    raise ValueError(
+        "potential must be bounded below, but at a distance d from a wall it falls faster than "
+        "−ħ²/8md², so the particle falls into the wall and has no ground state."
     )

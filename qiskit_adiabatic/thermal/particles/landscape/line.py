@@ -22,7 +22,7 @@ _MAX_ROUNDS = 16
 # a dip is located to a few hundredths of its quantum length, and a stretch of V counts as flat.
 _LOCATED, _FLAT = 1e-5, 1e-8
 _OPAQUE_ACTION = 12  # a barrier that lets through e⁻²⁴ holds its levels as if they were bound
-_WEAKEST_BINDING = 1e-10  # of a level that is sought, as a share of the well's depth
+_WEAKEST_BINDING = 1e-12  # of a level that is sought, as a share of the well's depth
 
 
 class LineLandscape(Landscape):
@@ -50,7 +50,7 @@ class LineLandscape(Landscape):
         if not len(places):
             self._scan_everywhere(np.geomspace(NEAREST, FARTHEST, _FINE_RADII))
             places, lengths = self._find_wells()
-        if not len(places) or abs(self.x[places[0]]) > FARTHEST / 2 > np.ptp(self.x) / 4:
+        if not len(places) or FARTHEST / 10 < abs(self.x[places[0]]) < 2 * FARTHEST:
             diagnosis.refuse_unconfined(surface, self.x[:, None], self.values)
         deepest = self.x[places[0]]
         self._add(deepest + lengths[0] * _AROUND_A_WELL)
