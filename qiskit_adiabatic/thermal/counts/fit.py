@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
-from tqdm.auto import tqdm
 
 from ... import _checks
 from ..._kernels.threads import one_blas_thread
-from ..._progress import progress_bar
+from ..._progress import ProgressBar, progress_bar
 from ...algebra import OperatorLike
 from ...exceptions import AccuracyWarning, SamplingWarning, warn
 from ...linalg.degeneracy import tie
@@ -57,7 +56,7 @@ def fit_counts(
 
 
 def _gibbs_state(
-    data: Measurements, terms: list[SparsePauliOp], temperature: float, bar: tqdm
+    data: Measurements, terms: list[SparsePauliOp], temperature: float, bar: ProgressBar
 ) -> LearnedGibbsState:
     """Return the most likely Gibbs state of the terms."""
     if terms[0].num_qubits != data.num_qubits:
@@ -98,7 +97,7 @@ def _gibbs_state(
 
 
 def _low_rank_state(
-    data: Measurements, temperature: float, num_states: int | None, seed: Any, bar: tqdm
+    data: Measurements, temperature: float, num_states: int | None, seed: Any, bar: ProgressBar
 ) -> MeasuredState:
     """Return the most likely state of a low rank, whose levels are −T ln p above the lowest."""
     what, remedy = "The number of qubits", "Give the terms of a Hamiltonian."

@@ -6,10 +6,10 @@ import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 from scipy.special import exprel
-from tqdm.auto import tqdm
 
 from ... import _checks
 from ..._lbfgs import Stall, lbfgs
+from ..._progress import ProgressBar
 from ...algebra.diagonalization import diagonalize
 from ..weights import log_boltzmann
 from . import strings
@@ -64,7 +64,7 @@ class _Exponential:
         return self.vectors @ response @ self.vectors.conj().T
 
 
-def fit_gibbs(likelihood: Likelihood, terms: list[SparsePauliOp], bar: tqdm) -> GibbsFit:
+def fit_gibbs(likelihood: Likelihood, terms: list[SparsePauliOp], bar: ProgressBar) -> GibbsFit:
     """Maximise the likelihood by L-BFGS, in coordinates that Fisher's information makes round.
 
     Args:
@@ -158,7 +158,7 @@ def names_of(terms: list[SparsePauliOp], chosen: np.ndarray) -> str:
 
 
 def _information(
-    likelihood: Likelihood, state: _Exponential, terms: list[SparsePauliOp], bar: tqdm
+    likelihood: Likelihood, state: _Exponential, terms: list[SparsePauliOp], bar: ProgressBar
 ) -> np.ndarray:
     """Return Fisher's information Σ N (∂p/∂θ_k)(∂p/∂θ_l)/p."""
     scales = np.sqrt(likelihood.information_weights(state.rho))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..._lbfgs import Stall, lbfgs
+from ..._progress import ProgressBar
 from ...algebra.diagonalization import diagonalize
 from . import strings
 from .likelihood import Likelihood
@@ -44,7 +44,7 @@ def num_parameters(dim: int, rank: int) -> int:
 
 
 def fit_low_rank(
-    likelihood: Likelihood, rank: int | None, rng: np.random.Generator, bar: tqdm
+    likelihood: Likelihood, rank: int | None, rng: np.random.Generator, bar: ProgressBar
 ) -> LowRankFit:
     """Return the most likely state of a rank. By default Akaike's criterion chooses the rank."""
     # The gradient at the even mixture points towards the states that the counts favour.
@@ -69,7 +69,7 @@ def _without_rivals(
     fit: LowRankFit,
     unmeasured: np.ndarray,
     rng: np.random.Generator,
-    bar: tqdm,
+    bar: ProgressBar,
 ) -> LowRankFit:
     """Return the best fit from many starts, unless another state explains the counts as well."""
     starts = [fit.root.conj(), *(_random_root(fit.root.shape, rng) for _ in range(_NUM_RESTARTS))]
@@ -88,7 +88,7 @@ def _without_rivals(
     return best
 
 
-def _maximize(likelihood: Likelihood, start: np.ndarray, bar: tqdm) -> LowRankFit:
+def _maximize(likelihood: Likelihood, start: np.ndarray, bar: ProgressBar) -> LowRankFit:
     """Descend from a root, by L-BFGS on its real and imaginary parts."""
     shape = start.shape
     # In these units one step is about one standard error.

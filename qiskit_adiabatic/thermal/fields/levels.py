@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ... import _checks
+from ..._progress import ProgressBar
 from ...algebra.diagonalization import diagonalize
 from .field import ForceField
 from .flow import HoleError, LinearFlow
@@ -60,7 +60,7 @@ def harmonic_levels(field: ForceField, flow: LinearFlow, count: int) -> FieldLev
 
 
 def selected_levels(
-    field: ForceField, flow: LinearFlow, count: int, tolerance: float, bar: tqdm
+    field: ForceField, flow: LinearFlow, count: int, tolerance: float, bar: ProgressBar
 ) -> FieldLevels:
     """Return the lowest levels of an anharmonic field.
 
@@ -123,7 +123,7 @@ def selected_levels(
             elif is_wanted[-1] and len(is_wanted) < len(sector.quanta):
                 sector.follow_one_more(goals(sector).min())
                 is_converged = False
-        bar.set_postfix(products=sum(len(sector.quanta) for sector in sectors), refresh=False)
+        bar.set_postfix_str(f"{sum(len(sector.quanta) for sector in sectors):,} products")
         bar.update()
     return _lowest(sectors, count, bottom, tolerance)
 
