@@ -96,22 +96,25 @@ def with_dynamiqs(n, kind, method, tolerance):
     return lambda: np.asarray(solve(start, jnp.array([0, end]), **options).final_state).squeeze()
 
 
+def dynamiqs_operator(operator):
+    import dynamiqs as dq
+
+    if not sparse.issparse(matrix := as_matrix(operator)):
+        return dq.asqarray(matrix)
+    matrix.eliminate_zeros()
+    offsets = np.unique(np.subtract(*matrix.nonzero()[::-1]))
+    return dq.sparsedia_from_dict({int(k): matrix.diagonal(k) + 0j for k in offsets})
+
+
 @cache
 def _dynamiqs_problem(n, kind):
     import dynamiqs as dq
     import jax.numpy as jnp
 
-    def convert(operator):
-        if not sparse.issparse(matrix := as_matrix(operator)):
-            return dq.asqarray(matrix)
-        matrix.eliminate_zeros()
-        offsets = np.unique(np.subtract(*matrix.nonzero()[::-1]))
-        return dq.sparsedia_from_dict({int(k): matrix.diagonal(k) + 0j for k in offsets})
-
     operators, coefficients, start, jumps, end = problem(n, kind)
-    pairs = zip(coefficients(jnp.cos), map(convert, operators), strict=True)
+    pairs = zip(coefficients(jnp.cos), map(dynamiqs_operator, operators), strict=True)
     first, second = (dq.modulated(f, op) if callable(f) else op for f, op in pairs)
-    return first + second, dq.asqarray(start[:, None]), [convert(jump) for jump in jumps], end
+    return first + second, dq.asqarray(start[:, None]), [*map(dynamiqs_operator, jumps)], end
 
 
 def tuned(prepare, exact, index=0):
@@ -124,19 +127,19 @@ def tuned(prepare, exact, index=0):
 
 # The methods are those that won a trial of all the explicit ones, or came close.
 CASES = [
-    (4, "closed", "1×", ["vern7", "vern9"], ["Dopri8"]),
-    (10, "closed", "3×", ["vern7", "vern9"], ["Dopri8"]),
-    (14, "closed", "3×", ["vern9"], ["Dopri8"]),
-    (1, "open", "2×", ["vern7", "vern9"], ["Dopri8"]),
-    (1, "driven", "2×", ["vern7", "vern9"], ["Dopri8"]),
-    (5, "open", "2×", ["dop853", "vern7", "vern9"], ["Dopri8", "Tsit5"]),
-    (128, "dense", "2×", ["adams", "vern9"], ["Dopri8"]),
-    (100, "oscillator", "2×", ["vern7"], ["Tsit5"]),
+    (4, "closed", ["vern7", "vern9"], ["Dopri8"]),
+    (10, "closed", ["vern7", "vern9"], ["Dopri8"]),
+    (14, "closed", ["vern9"], ["Dopri8"]),
+    (1, "open", ["vern7", "vern9"], ["Dopri8"]),
+    (1, "driven", ["vern7", "vern9"], ["Dopri8"]),
+    (5, "open", ["dop853", "vern7", "vern9"], ["Dopri8", "Tsit5"]),
+    (128, "dense", ["adams", "vern9"], ["Dopri8"]),
+    (100, "oscillator", ["vern7"], ["Tsit5"]),
 ]
 
 
 def run():
-    for n, kind, target, *methods in CASES:
+    for n, kind, *methods in CASES:
         exact, peers, errors = with_qutip(n, kind, "vern9", 1e-12)(), {}, {}
         solvers = {"QuTiP": with_qutip, "dynamiqs": with_dynamiqs}
         for (name, solver), choices in zip(solvers.items(), methods, strict=True):
@@ -154,10 +157,9 @@ def run():
             ours,
             (n, kind, tolerance),
             peers,
-            target,
             **accuracy,
         )
     seconds, peak, added = first_call(ours, 20, "closed", ACCURACY)
     memory = f"{peak:.0f} MB (+{added:.0f})"
     row = {"Case": "20 qubits, closed", "First call": duration(seconds), "Peak memory": memory}
-    yield row | {"Target": "under 1 GB"}
+    yield row

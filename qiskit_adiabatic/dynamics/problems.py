@@ -12,7 +12,7 @@ from ..algebra.states import as_state
 from .equations import EQUATIONS, Equation
 from .methods import METHODS, Method, Problem
 from .methods.propagators import MAX_DIM, as_tolerance
-from .spectra.levels import ground_state
+from .spectra import ground_state
 from .systems.hamiltonian import TimeDependentHamiltonian
 from .systems.schedules.schedule import SLACK
 from .systems.states import check_levels, check_state_size, check_stored, starting_state

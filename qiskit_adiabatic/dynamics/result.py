@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from qiskit.quantum_info import DensityMatrix, Statevector
 
+from .. import _checks
 from .._kernels.threads import one_blas_thread
 from ..algebra import OperatorLike
 from ..algebra.operators import is_operator_list, read_only
 from ..algebra.states import StateLike, as_state
 from . import outcomes
-from .spectra.levels import ground_fidelities
-from .systems.states import Observable, state_fidelities
+from .spectra import ground_fidelities, spectrum
+from .systems.states import Observable, probabilities, state_fidelities
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,6 +151,33 @@ class Evolution:
         """Return what :meth:`fidelity_with` does, at each time."""
         target = as_state(state, self.system.dim, "state")
         return state_fidelities(target, self._all_states, self.is_mixed)
+
+    def level_fidelity(self, level: int) -> Any:
+        """Return the probability of ending in one level of the last Hamiltonian.
+
+        Args:
+            level: Its number from the bottom, counted with multiplicity; 0 is the ground level.
+
+        Returns:
+            The probability of that level and all that are degenerate with it.
+
+        >>> from qiskit_adiabatic import TimeDependentHamiltonian, evolve
+        >>> sweep = TimeDependentHamiltonian.annealing("X", "Z", 50)
+        >>> round(evolve(sweep, initial_state="+").level_fidelity(1), 3)
+        1.0
+        """
+        level = _checks.integer(level, "level", 0, self.system.dim - 1)
+        found = []
+        for sample, time in enumerate(np.atleast_1d(self.times[..., -1])):
+            system, timing, state = self.system, self.timing, self.states[-1]
+            if self._is_batch:
+                system, state = system[sample], self.states[sample, -1]
+                timing = None if timing is None else timing.pick(sample)
+            system = getattr(system, "reference", system)
+            levels = spectrum(system, level + 1, times=[time], timing=timing)._whole_levels[0]
+            members = next(multiplet for multiplet in levels.multiplets if level in multiplet)
+            found.append(min(1.0, float(probabilities(levels.vectors[:, members], state).sum())))
+        return np.array(found) if self._is_batch else found[0]
 
     def expectation(self, observable: OperatorLike) -> Any:
         """Return the mean of an operator in the final state.

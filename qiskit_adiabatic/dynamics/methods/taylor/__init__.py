@@ -3,7 +3,7 @@
 from ..base import Method, Problem
 from .gradients import differentiate
 from .runs import solve
-from .stepper import Stepper, check_phase
+from .stepper import check_phase
 
 
 def _refusal(problem: Problem) -> str | None:
@@ -20,4 +20,4 @@ TAYLOR = Method(
     "taylor", _refusal, solve, differentiate=differentiate, gradient_refusal=_gradient_refusal
 )
 
-__all__ = ["TAYLOR", "Stepper", "check_phase"]
+__all__ = ["TAYLOR", "check_phase"]

@@ -20,9 +20,8 @@ from ...systems.schedules.formulas import Formula
 from ...systems.states import check_stored
 from ...systems.terms import Term
 from ..base import Problem, PullBack, Solution
-from .generators import Generators
 from .ground_spaces import GroundSpaces
-from .runs import plan
+from .model import Model
 from .stepper import Run, trace_phases
 
 _TRAIL_FLOATS = 2**24  # in the trails of all samples together: 128 MB
@@ -89,28 +88,27 @@ class _Adjoint:
         self.problem, self.values, self.hamiltonian = problem, values, problem.system
         remedy = "A gradient holds the whole series of one step; use fewer qubits."
         check_stored((MAX_ORDER + 1) * math.prod(problem.state_shape), remedy)
-        if "taylor" not in problem.cache:
-            terms = problem.equation.terms(self.hamiltonian)
+        cache = problem.cache
+        if "model" not in cache:
             self.hamiltonian._require_fixed_jumps()
-            generators = Generators([operator for operator, _ in terms], problem.state_shape)
-            generators.tighten_norms()
-            problem.cache["taylor"] = terms, generators, GroundSpaces(self.hamiltonian)
-        self.terms: Sequence[Term]
-        self.terms, self.generators, self.ground_spaces = problem.cache["taylor"]
+            cache["ground spaces"] = GroundSpaces(self.hamiltonian)
+        if "model" not in cache or not cache["model"].holds(problem.initial):
+            cache["model"] = Model(problem)
+            cache["model"].generators.tighten_norms()
+        self.model: Model = cache["model"]
+        self.ground_spaces: GroundSpaces = cache["ground spaces"]
+        self.terms, self.generators = self.model.terms, self.model.generators
         self.products = self.generators.products_with_adjoints
-        self.course = plan(
-            self.hamiltonian, self.terms, self.generators, values, problem.tolerance, True
-        )
+        self.course = self.model.plan(self.hamiltonian, values, for_gradient=True)
         capacity = _TRAIL_FLOATS // (len(values) * self.products.size)
         # Room that no run could fill would only take time to clear.
         enough = 2 * (self.course.phase + len(self.course.motion.starts) // len(values)) + 16
         capacity = max(_MIN_TRAIL_STEPS, int(min(capacity, _MAX_TRAIL_STEPS, enough)))
         self.histories = [_History(capacity, self.products.size) for _ in values]
-        self.states = np.empty((len(values), *problem.state_shape), complex)
 
     def _each_sample(self, work: Callable[[Run, int], None]) -> None:
         def task(first: int, stop: int) -> None:
-            shape, tolerance = self.problem.state_shape, self.problem.tolerance
+            shape, tolerance = self.model.shape, self.problem.tolerance
             run = Run(self.products, shape, self.course, tolerance, MAX_PHASE)
             for sample in range(first, stop):
                 run.begin(sample)
@@ -121,15 +119,17 @@ class _Adjoint:
 
     def forwards(self) -> Solution:
         """Run every sample, and keep its history."""
-        initial = self.problem.initial_states()
+        initial = self.model.project(self.problem.initial_states())
+        final = np.empty(initial.shape, complex)
 
         def work(run: Run, sample: int) -> None:
             run.state[:] = initial[sample]
             self.histories[sample].record(run, 1.0, bar.update)
-            self.states[sample] = run.state
+            final[sample] = run.state
 
         with progress_bar(len(self.values), "Evolving", self.problem.progress) as bar:
             self._each_sample(work)
+        self.states = self.model.embed(final)
         self.phases: np.ndarray | float = 1.0
         if self.generators.traces.any():
             self.phases = trace_phases(self.generators, self.course, np.ones((len(self.values), 1)))
@@ -150,7 +150,7 @@ class _Adjoint:
             through_state, through_space = self.ground_spaces.fidelity_slopes(values, self.states)
             seeds += (weights * through_state.T).T
             gradient += weights[:, None] * through_space
-        seeds *= np.conj(self.phases)
+        seeds = self.model.project(seeds * np.conj(self.phases))
         moments = self._backwards(seeds)
 
         durations, by_duration = self.course.durations, np.zeros(len(values))
@@ -167,7 +167,8 @@ class _Adjoint:
                 gradient += hamiltonian._pull_back_pieces(coefficient, values, pieces, scaled)
         gradient += hamiltonian._pull_back_duration(values, by_duration)
         if self.problem.starts_in_ground_state:
-            gradient += self.ground_spaces.start_slopes(values, self.problem.initial, seeds)
+            at_start = self.model.embed(seeds)
+            gradient += self.ground_spaces.start_slopes(values, self.problem.initial, at_start)
         return gradient
 
     def _backwards(self, costates: np.ndarray) -> dict[int, list[np.ndarray]]:

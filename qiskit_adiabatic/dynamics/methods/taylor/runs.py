@@ -13,7 +13,7 @@ from ...systems.hamiltonian import TimeDependentHamiltonian
 from ...systems.schedules.formulas import Formula
 from ...systems.terms import Term
 from ..base import Problem, Record, Solution
-from .generators import Generators
+from .model import Model
 from .stepper import ERROR_SHARE, Course, Run, trace_phases
 
 _MAX_LANE_ENTRIES = 64  # in a state, for a batch to run with a sample in each vector lane
@@ -21,29 +21,6 @@ _SAMPLES_AT_ONCE = 64 * GROUP  # enough to hide Python's overhead, and few enoug
 _ENTRIES_AT_ONCE = 2**18  # in the states that wait to be recorded
 _MAX_THREADED_ENTRIES = 2**16  # above this, threads share one product and not the samples
 _SECONDS_PER_PART = 0.05  # about the longest that a thread should go on without a look at Ctrl-C
-
-
-def plan(
-    hamiltonian: TimeDependentHamiltonian,
-    terms: Sequence[Term],
-    generators: Generators,
-    values: np.ndarray,
-    tolerance: float,
-    for_gradient: bool = False,
-) -> Course:
-    """Return the coefficients of the samples that have these rows of values."""
-    durations = hamiltonian._durations(values)
-    error = ERROR_SHARE * tolerance / len(terms) / (durations.max() or 1)
-    pieces = []
-    for (_, coefficient), norm, trace in zip(
-        terms, generators.norms, generators.traces, strict=True
-    ):
-        if isinstance(coefficient, Formula):
-            samples = hamiltonian._samples(coefficient, values)
-            pieces.append(coefficient.pieces(samples, error / (norm + abs(trace)), for_gradient))
-        else:
-            pieces.append(coefficient.pieces)
-    return Course(generators, pieces, durations)
 
 
 def solve(problem: Problem) -> Solution:
@@ -67,10 +44,9 @@ class _Solver:
         self, problem: Problem, record: Record, offset: int, report: Callable[[float], object]
     ) -> None:
         self.problem, self.record, self.offset, self.report = problem, record, offset, report
-        self.terms = problem.equation.terms(problem.system)
-        self.generators = Generators([operator for operator, _ in self.terms], problem.state_shape)
+        self.model = Model(problem)
+        self.generators, self.entries = self.model.generators, self.model.entries
         self.initial = problem.initial_states()
-        self.entries = math.prod(problem.state_shape)
         self.is_stopped = False
 
     def run(self) -> None:
@@ -80,7 +56,7 @@ class _Solver:
             return
         if self.entries <= _MAX_LANE_ENTRIES:
             work = self._in_lanes
-            groups = max(1, _ENTRIES_AT_ONCE // (GROUP * points * self.entries))
+            groups = max(1, _ENTRIES_AT_ONCE // (GROUP * points * math.prod(self.problem.state_shape)))
             size = min(_SAMPLES_AT_ONCE, GROUP * groups)
         else:
             work, size = self._one_by_one, min(GROUP, math.ceil(num_samples / num_threads()))
@@ -101,13 +77,10 @@ class _Solver:
 
     def _plan(self, part: slice) -> tuple[Course, np.ndarray]:
         """Return the course of some samples, and their times as fractions of their durations."""
-        hamiltonian, terms, times = self.problem.system, self.terms, self.problem.times[part]
+        hamiltonian, times = self.problem.system, self.problem.times[part]
         if hamiltonian.shape and len(times) < hamiltonian.shape[0]:
             hamiltonian = hamiltonian[part]
-            own = [Term(None, coefficient) for _, coefficient in hamiltonian.terms]
-            terms = own + list(terms[len(own) :])
-        values = np.empty((len(times), 0))
-        course = plan(hamiltonian, terms, self.generators, values, self.problem.tolerance)
+        course = self.model.plan(hamiltonian, np.empty((len(times), 0)))
         durations = np.where(course.durations > 0, course.durations, np.inf)[:, None]
         fractions = ((times - hamiltonian.start) / durations).clip(0, 1)
         return course, np.where(times >= hamiltonian.start + durations, 1.0, fractions)
@@ -115,7 +88,7 @@ class _Solver:
     def _put(self, sample: int, point: int, states: np.ndarray, phases: np.ndarray | None) -> None:
         if phases is not None:
             states *= phases[..., None]
-        self.record.put(self.offset + sample, point, states)
+        self.record.put(self.offset + sample, point, self.model.embed(states))
 
     def _phases(self, course: Course, fractions: np.ndarray) -> np.ndarray | None:
         has_traces = self.generators.traces.any()
@@ -123,8 +96,8 @@ class _Solver:
 
     def _in_lanes(self, part: slice) -> None:
         course, fractions = self._plan(part)
-        states = np.empty((*fractions.shape, *self.problem.state_shape), complex)
-        initial = self.initial[part].reshape(len(states), -1).astype(complex, order="C")
+        states = np.empty((*fractions.shape, *self.model.shape), complex)
+        initial = self.model.project(self.initial[part]).reshape(len(states), -1).astype(complex, order="C")
         out = states.reshape(*fractions.shape, -1)
         durations = np.array(course.durations)
         batch = Batch(course.firsts, durations, fractions, initial.view(float), out.view(float))
@@ -140,13 +113,13 @@ class _Solver:
 
     def _one_by_one(self, part: slice) -> None:
         course, fractions = self._plan(part)
-        shape, phases = self.problem.state_shape, self._phases(course, fractions)
+        shape, phases = self.model.shape, self._phases(course, fractions)
         run = Run(self.generators.products, shape, course, self.problem.tolerance)
-        points = fractions.shape[1]
-        block = np.empty((1, min(points, 1 + _ENTRIES_AT_ONCE // self.entries), *shape), complex)
+        points, entries = fractions.shape[1], math.prod(self.problem.state_shape)
+        block = np.empty((1, min(points, 1 + _ENTRIES_AT_ONCE // entries), *shape), complex)
         for sample, stops in enumerate(fractions.tolist()):
             run.begin(sample)
-            run.state[:] = self.initial[part.start + sample]
+            run.state[:] = self.model.project(self.initial[part][sample : sample + 1])[0]
             for first in range(0, points, block.shape[1]):
                 some = stops[first : first + block.shape[1]]
                 for point, stop in enumerate(some):

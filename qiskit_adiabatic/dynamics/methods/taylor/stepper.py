@@ -125,13 +125,6 @@ class Run:
             )
         return count
 
-    def advance(self, stop: float, report: Callable[[float], object] | None = None) -> None:
-        """Evolve the state up to this time, calling ``report(time)`` now and then on the way."""
-        while self.time < stop:
-            self.take_steps(stop, self.steps_per_call)
-            if report is not None:
-                report(self.time)
-
 
 def trace_phases(generators: Generators, course: Course, fractions: np.ndarray) -> np.ndarray:
     """Return the phase factors of the operators' traces, at a row of times for each sample."""
@@ -155,52 +148,3 @@ def _integrals(pieces: Pieces, fractions: np.ndarray) -> np.ndarray:
     along = (fractions - starts[found]) / (stops - starts)[found]
     within = np.polynomial.polynomial.polyval(along, np.moveaxis(areas[found], -1, 0), tensor=False)
     return totals[found] - totals[firsts[:-1], None] + along * within
-
-
-class Stepper:
-    """Solves ``i dv/dt = sum_k f_k(t) A_k v`` between any two times, for other methods to use.
-
-    Args:
-        terms: Pairs of an ``A_k`` and its ``Schedule``. An ``A_k`` is a Pauli sum or a matrix, and
-            need not be Hermitian.
-        start: The first time of the schedules.
-        duration: The time that they cover.
-        tolerance: The error allowed over all that time, for a state of norm 1.
-        columns: The number of columns, if states are blocks of vectors.
-    """
-
-    def __init__(
-        self,
-        terms: Sequence[tuple[Any, Schedule]],
-        start: float,
-        duration: float,
-        tolerance: float,
-        columns: int | None = None,
-    ) -> None:
-        operators = [operator for operator, _ in terms]
-        first = operators[0]
-        dim = np.ravel(first.dim if hasattr(first, "dim") else first.shape)[0].item()
-        self.generators = Generators(operators, (dim,) if columns is None else (dim, columns))
-        self.course = Course(self.generators, [f.pieces for _, f in terms], np.array([duration]))
-        self.start, self.duration, self.tolerance = start, duration, tolerance
-        self.run = self._new_run()
-
-    def _new_run(self) -> Run:
-        return Run(self.generators.products, self.generators.shape, self.course, self.tolerance)
-
-    def copy(self) -> "Stepper":
-        """Return a stepper with the same operators, for another thread."""
-        other = copy.copy(self)
-        other.run = self._new_run()
-        return other
-
-    def advance(self, state: np.ndarray, first: float, last: float) -> np.ndarray:
-        """Return the state at the time ``last``, given that at the earlier time ``first``."""
-        fractions = [min((time - self.start) / (self.duration or 1), 1.0) for time in (first, last)]
-        self.run.state[:] = state
-        self.run.time, self.run.step = fractions[0], self.course.first_step
-        self.run.advance(fractions[1])
-        if not self.generators.traces.any():
-            return self.run.state.copy()
-        before, after = trace_phases(self.generators, self.course, np.array([fractions]))[0]
-        return self.run.state * (after / before)
