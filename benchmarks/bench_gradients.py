@@ -78,7 +78,7 @@ def with_dynamiqs(n, kind, count, method):
 
 def tuned(prepare, exact, first):
     """Return the loosest accurate tolerance from ``first`` on, its call and its error."""
-    for tolerance in TOLERANCES[TOLERANCES <= 1.01 * first]:
+    for tolerance in TOLERANCES[1.01 * first >= TOLERANCES]:
         call = prepare(tolerance)
         if (error := abs(call() - exact).max()) <= ACCURACY:
             return tolerance, call, error
@@ -107,4 +107,6 @@ def run():
             peers["dynamiqs Dopri8"] = best_time(peer, 0.5)
             errors += f" (peer {peer_error:.0e})"
         case = f"{n} qubits, {kind}, {count:,} knots"
-        yield compare(case, ours, (n, kind, count, tolerance), peers, Runs=f"{runs:.1f}", Error=errors)
+        yield compare(
+            case, ours, (n, kind, count, tolerance), peers, Runs=f"{runs:.1f}", Error=errors
+        )

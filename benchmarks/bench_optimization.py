@@ -36,7 +36,9 @@ def our_gate():
     pulses = [ParameterVector(name, SLOTS) for name in "xy"]
     transmon = TimeDependentHamiltonian([DRIFT, *zip(DRIVES, pulses, strict=True)], GATE_TIME)
     options = {"target": "X", "bounds": (-BOUND, BOUND), "infidelity": INFIDELITY}
-    return lambda: [optimize_schedule(transmon, initial_values=x.ravel(), **options) for x in STARTS]
+    return lambda: [
+        optimize_schedule(transmon, initial_values=x.ravel(), **options) for x in STARTS
+    ]
 
 
 def grape(start):

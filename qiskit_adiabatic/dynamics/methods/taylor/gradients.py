@@ -6,7 +6,7 @@ for an open system would be unstable.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from ...._kernels.threads import spread
 from ...._progress import progress_bar
 from ...systems.schedules.formulas import Formula
 from ...systems.states import check_stored
-from ...systems.terms import Term
 from ..base import Problem, PullBack, Solution
 from .ground_spaces import GroundSpaces
 from .model import Model

@@ -1,7 +1,7 @@
 """Run a problem, or a batch of them, by Taylor series."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +9,6 @@ import numpy as np
 from ...._kernels.taylor_batch import GROUP, Batch, run_batch
 from ...._kernels.threads import num_threads, spread
 from ...._progress import progress_bar
-from ...systems.hamiltonian import TimeDependentHamiltonian
-from ...systems.schedules.formulas import Formula
-from ...systems.terms import Term
 from ..base import Problem, Record, Solution
 from .model import Model
 from .stepper import ERROR_SHARE, Course, Run, trace_phases
@@ -56,7 +53,9 @@ class _Solver:
             return
         if self.entries <= _MAX_LANE_ENTRIES:
             work = self._in_lanes
-            groups = max(1, _ENTRIES_AT_ONCE // (GROUP * points * math.prod(self.problem.state_shape)))
+            groups = max(
+                1, _ENTRIES_AT_ONCE // (GROUP * points * math.prod(self.problem.state_shape))
+            )
             size = min(_SAMPLES_AT_ONCE, GROUP * groups)
         else:
             work, size = self._one_by_one, min(GROUP, math.ceil(num_samples / num_threads()))
@@ -97,7 +96,11 @@ class _Solver:
     def _in_lanes(self, part: slice) -> None:
         course, fractions = self._plan(part)
         states = np.empty((*fractions.shape, *self.model.shape), complex)
-        initial = self.model.project(self.initial[part]).reshape(len(states), -1).astype(complex, order="C")
+        initial = (
+            self.model.project(self.initial[part])
+            .reshape(len(states), -1)
+            .astype(complex, order="C")
+        )
         out = states.reshape(*fractions.shape, -1)
         durations = np.array(course.durations)
         batch = Batch(course.firsts, durations, fractions, initial.view(float), out.view(float))

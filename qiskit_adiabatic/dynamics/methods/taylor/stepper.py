@@ -1,8 +1,7 @@
 """Drive the Taylor kernel through one run."""
 
-import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from .... import _checks
 from ...._kernels import taylor as kernels
 from ...._kernels.polynomials import Pieces
 from ...._kernels.products import Products, zero_vectors
-from ...systems.schedules.schedule import Schedule, mean_sizes
+from ...systems.schedules.schedule import mean_sizes
 from .generators import Generators
 
 MAX_PHASE = 10**8
