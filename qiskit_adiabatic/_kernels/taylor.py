@@ -70,6 +70,26 @@ def new_workspace(motion: Motion, size: int) -> Workspace:
 
 
 @kernel
+def largest_phase(motion: Motion, firsts: np.ndarray, durations: np.ndarray) -> float:
+    """Estimate the largest ``T ∫ sum_k |f_k| |A_k| dt`` among samples with these first pieces."""
+    largest = 0.0
+    for sample in range(len(firsts)):
+        total = 0.0
+        for k in range(len(motion.norms)):
+            for piece in range(firsts[sample, k], len(motion.stops)):
+                width = motion.stops[piece] - motion.starts[piece]
+                for u in (0.1, 0.5, 0.9):
+                    value = 0.0
+                    for j in range(motion.coeffs.shape[1] - 1, -1, -1):
+                        value = value * u + motion.coeffs[piece, j]
+                    total += motion.norms[k] * abs(value) * width / 3
+                if motion.stops[piece] == 1:
+                    break
+        largest = max(largest, durations[sample] * total)
+    return largest
+
+
+@kernel
 def find_pieces(motion: Motion, cursors: np.ndarray, t: float) -> float:
     """Move the cursors to the pieces that follow the time t; return when the first of them ends."""
     end = 1.0

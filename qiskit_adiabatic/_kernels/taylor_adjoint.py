@@ -32,6 +32,7 @@ from .taylor import (
 # The w_n give no sign of their own error, so steps and orders follow from bounds on the norms.
 # With this phase, terms stay below 500 and the order below about 45.
 MAX_PHASE = 8.0
+_BLOCK = 1024  # floats of y that stay in the fastest cache while they are used several times
 
 
 @kernel
@@ -141,10 +142,14 @@ def retreat(
             for k in range(len(wanted)):
                 if work.lengths[k] or wanted[k]:
                     multiply(operators, first_adjoint + k, turned, y, (1.0, 0.0, 0.0))
-                for j in range(min(work.lengths[k], n + 1)):
-                    _add(y, work.local[k, j], ring[(n - j) % depth])
-                for j in range(max(n - order, 0), min(wanted[k], n + 1)):
-                    slopes[k, j] += _dot(y, series[n - j])
+                for first in range(0, len(y), _BLOCK):
+                    block = y[first : first + _BLOCK]
+                    slot = n % depth
+                    for j in range(min(work.lengths[k], n + 1)):
+                        _add(block, work.local[k, j], ring[slot, first:])
+                        slot = slot - 1 if slot else depth - 1
+                    for j in range(max(n - order, 0), min(wanted[k], n + 1)):
+                        slopes[k, j] += _dot(block, series[n - j, first:])
         copy(ring[0], costate)
         for k in range(len(wanted)):
             _add_to_piece(motion, work.cursors[k], t, h, slopes[k, : wanted[k]], moments)

@@ -121,12 +121,18 @@ class Evaluator:
             starts = problems.read_initial(system, 0 if self._finds_start else initial_state)
         if starts.ndim == 3:
             equation.is_mixed = True
-        self._starts = starts
+        self._state_shape = starts.shape[1:2] * (2 if equation.is_mixed else 1)
+        self._scale = 1.0
+        if len(starts) > 1 and not equation.is_mixed and not isinstance(system, Track):
+            # The columns of a gate run as one long vector, which costs the overhead only once.
+            self._scale = len(starts) ** 0.5
+            system, starts = system._copies(len(starts)), starts.reshape(1, -1) / self._scale
+        self._starts = [start[None] for start in starts]
         problem = Problem(
             system,
             timing,
             equation,
-            starts[:1],
+            self._starts[0],
             np.zeros((1, 1)),
             progress=progress,
             starts_in_ground_state=is_ground,
@@ -142,25 +148,21 @@ class Evaluator:
             problem, method, settings, tolerance, objection
         )
         self._settings = settings
+        self._ready: list[Problem] = []
         self.tolerance = self._problem.tolerance
 
-    def _problems(self, values: np.ndarray) -> list[tuple[Problem, np.ndarray]]:
-        """Return problems and their values, which run every sample from every start, in order."""
-        problem, system = self._problem, self._problem.system
+    def _problems(self, values: np.ndarray) -> list[Problem]:
+        """Return a problem for each first state, with a sample for each row of values."""
         if self._finds_start:
+            system = self._problem.system
             key = system._weights_at(values, np.zeros((len(values), 1))).tobytes()
             if key != self._start_key:
-                self._ground, self._start_key = problems.read_initial(system, None, values), key
-            runs = [(self._ground, values)]
-        elif problem.is_track or system.shape or len(self._starts) == 1:
-            runs = [(start[None], values) for start in self._starts]
-        else:
-            initial = np.repeat(self._starts, len(values), axis=0)
-            runs = [(initial, np.tile(values, (len(self._starts), 1)))]
-        return [
-            (replace(problem, initial=initial, times=np.zeros((len(rows), 1))), rows)
-            for initial, rows in runs
-        ]
+                self._starts, self._start_key = [problems.read_initial(system, None, values)], key
+                self._ready = []
+        if not self._ready or self._ready[0].num_samples != len(values):
+            times = np.zeros((len(values), 1))
+            self._ready = [replace(self._problem, initial=s, times=times) for s in self._starts]
+        return self._ready
 
     def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the objective and its gradient for each row of values.
@@ -169,22 +171,23 @@ class Evaluator:
             ValueError: If the gradient is not finite.
         """
         differentiate: Any = self.method.differentiate
-        runs = [differentiate(*run, **self._settings) for run in self._problems(values)]
-        shape = (len(self._starts), len(values))
-        states = np.concatenate([solution.states[:, -1] for solution, _ in runs])
+        runs = [differentiate(each, values, **self._settings) for each in self._problems(values)]
+        # Each sample's states from all the starts, whether those ran apart or as one vector.
+        states = np.concatenate([solution.states[:, -1:] for solution, _ in runs], axis=1)
+        by_start = self._scale * states.reshape(len(values), -1, *self._state_shape)
         fidelities = None
         if self.objective.needs_fidelities:
             fidelities = runs[0][0].fidelities[None, :, -1]
-        judgement = self.objective(states.reshape(*shape, *states.shape[1:]), fidelities)
+        judgement = self.objective(by_start.swapaxes(0, 1), fidelities)
 
         gradient = np.zeros(values.shape)
         for n, (_, pull_back) in enumerate(runs):
             costates = weights = None
             if judgement.costates is not None:
-                costates = judgement.costates.reshape(len(runs), -1, *states.shape[1:])[n]
+                costates = self._scale * judgement.costates.swapaxes(0, 1).reshape(states.shape)[:, n]
             if judgement.fidelity_weights is not None:
                 weights = judgement.fidelity_weights[n]
-            gradient += pull_back(costates, weights).reshape(-1, *values.shape).sum(axis=0)
+            gradient += pull_back(costates, weights)
         if not np.isfinite(gradient).all():
             parameter = self.parameters[np.isfinite(gradient).all(axis=0).argmin()]
             raise ValueError(f"An expression has no finite derivative by {parameter} here.")

@@ -1,5 +1,6 @@
 """The search for the parameters that make a protocol work best."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +47,7 @@ class OptimizedSchedule:
         fidelity: The fidelity reached, or None if an observable was minimised.
         value: The fidelity, or the observable's mean.
         history: The same at the start and after each iteration.
-        initial_system: The system with the values from which the search began.
+        initial_values: The values from which the search began.
         converged: False if the search ran out of iterations.
 
     >>> best = optimize_schedule(TimeDependentHamiltonian.annealing("-X", "-Z", 3), num_knots=4)
@@ -61,8 +62,14 @@ class OptimizedSchedule:
     fidelity: float | None
     value: float
     history: np.ndarray
-    initial_system: Any
+    initial_values: np.ndarray
     converged: bool
+    _unbound: Any
+
+    @property
+    def initial_system(self) -> Any:
+        """The system with the values from which the search began."""
+        return _bound(self._unbound, self.parameters, self.initial_values)
 
     def __repr__(self) -> str:
         figure = (
@@ -196,23 +203,25 @@ def optimize_schedule(
             AccuracyWarning,
         )
 
-    def bound(owner: Any, values: np.ndarray) -> Any:
-        value_of = dict(zip(parameters, values, strict=True))
-        if owner is None:
-            return None
-        return owner.assign_parameters({p: value_of[p] for p in owner.parameters})
-
     return OptimizedSchedule(
-        bound(system, best),
-        bound(timing, best),
+        _bound(system, parameters, best),
+        None if timing is None else _bound(timing, parameters, best),
         parameters,
         read_only(best.copy()),
         figure if observable is None else None,
         figure,
         read_only(np.array(history)),
-        bound(system, first),
+        read_only(first),
         converged,
+        system,
     )
+
+
+def _bound(owner: Any, parameters: tuple[Parameter, ...], values: np.ndarray) -> Any:
+    """Return a system or a timing with its share of the values."""
+    if len(owner.parameters) == len(parameters):
+        return owner.assign_parameters(values)
+    return owner.assign_parameters(values[[parameters.index(p) for p in owner.parameters]])
 
 
 class _Loss:
@@ -227,10 +236,10 @@ class _Loss:
 
     def __call__(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         if values.tobytes() != self._point:
-            rows = np.tile(values, (*(self.system.shape or (1,)), 1))
+            rows = values[None].repeat(math.prod(self.system.shape), axis=0)
             figures, gradients = self.evaluate(rows)
-            self._figure = float(figures.mean())
-            loss, gradient = self._figure, gradients.mean(axis=0)
+            self._figure = float(figures.sum()) / len(rows)
+            loss, gradient = self._figure, gradients.sum(axis=0) / len(rows)
             if self.is_fidelity:
                 loss, gradient = 1 - loss, -gradient
                 self._figure = min(self._figure, 1.0)
@@ -252,13 +261,15 @@ def _roughness(hamiltonian: TimeDependentHamiltonian, rows: np.ndarray) -> tuple
     total, gradient = 0.0, np.zeros(rows.shape)
     for _, formula in hamiltonian.terms:
         if isinstance(formula, Formula) and formula.expressions.parameters:
-            pieces = formula.pieces(hamiltonian._samples(formula, rows), 0.0, for_gradient=True)
+            samples = hamiltonian._samples(formula, rows)
+            pieces = formula.pieces(samples, 0.0, for_gradient=True)
             # The integrals of the products of the slopes of two powers.
             i, j = np.ogrid[: pieces.coeffs.shape[1], : formula.degree + 1]
             products = i * j / np.maximum(i + j - 1, 1)
             moments = pieces.coeffs @ products / (pieces.stops - pieces.starts)[:, None]
             total += np.vdot(moments[:, : len(i)], pieces.coeffs)
-            gradient += hamiltonian._pull_back_pieces(formula, rows, pieces, 2 * moments)
+            slopes = formula.pull_back_pieces(samples, pieces, 2 * moments)
+            hamiltonian._add_gradient(gradient, formula, rows, slopes)
     return total / len(rows), gradient.mean(axis=0)
 
 

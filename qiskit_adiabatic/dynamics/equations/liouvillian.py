@@ -14,6 +14,7 @@ from ...algebra.paulis import PauliMasks, masks_of, masks_of_matrix, parity_sign
 from ..systems.terms import norm_bound
 
 _MAX_ALWAYS_DENSE_DIM = 32
+_MAX_TINY_DIM = 4  # up to here, forming a map's whole matrix is faster than listing its entries
 _SPARSE_SHARE = 0.05  # below this share of entries, SciPy's sparse product beats BLAS
 
 
@@ -131,6 +132,11 @@ class Liouvillian:
         """Return the rows, columns and values of the map's matrix on ``ρ.ravel()``; some repeat."""
         drift, jumps = self._parts(as_matrix)
         dim = drift.shape[0]
+        if dim <= _MAX_TINY_DIM:
+            one = np.eye(dim)
+            lefts, rights = np.array([[drift, one, *jumps], [one, drift, *jumps]])
+            whole = np.einsum("nij,nkl->ikjl", lefts, rights.conj())
+            return entries_of(whole.reshape(dim**2, dim**2))
         identity = (np.arange(dim), np.arange(dim), np.ones(dim))
         jumps = [entries_of(jump) for jump in jumps]
         return _sum_of_sandwiches(entries_of(drift), jumps, identity, dim)

@@ -16,7 +16,7 @@ from ... import _checks
 from ..._kernels.polynomials import Pieces
 from ...algebra import Hermitian, OperatorLike
 from .parameters import Expressions, as_assignment, batch_shape, union
-from .schedules import fitting, sweeps
+from .schedules import sweeps
 from .schedules.formulas import Coefficient, Formula, Samples
 from .schedules.schedule import NUM_PROBES, Schedule, Span, through
 from .terms import (
@@ -27,6 +27,7 @@ from .terms import (
     norm_bound,  # noqa: F401
     read_hermitian,
     read_terms,
+    side_by_side,
     weighted_sum,
 )
 
@@ -509,41 +510,27 @@ class TimeDependentHamiltonian:
         ]
         return _checks.real_array(np.stack(columns, axis=-1), "The coefficients of H(t)")
 
-    def _pull_back(
-        self,
-        formula: Formula,
-        values: np.ndarray,
-        owners: np.ndarray,
-        fractions: np.ndarray,
-        weights: np.ndarray,
-    ) -> np.ndarray:
-        """Return each sample's gradient of a weighted sum of one formula's values."""
-        own, by_duration = formula.pull_back(
-            self._samples(formula, values), owners, fractions, weights
-        )
-        gradient = self._pull_back_duration(values, by_duration)
-        gradient[:, self._columns[id(formula.expressions)]] += own
-        return gradient
+    def _add_gradient(
+        self, gradient: np.ndarray, formula: Formula, values: np.ndarray, slopes: tuple
+    ) -> None:
+        """Add what one of a formula's ``pull_back`` methods gave to the gradient of each sample."""
+        by_parameters, by_duration = slopes
+        gradient[:, self._columns[id(formula.expressions)]] += by_parameters
+        self._add_duration_gradient(gradient, values, by_duration)
 
-    def _pull_back_pieces(
-        self, formula: Formula, values: np.ndarray, pieces: Pieces, moments: np.ndarray
-    ) -> np.ndarray:
-        """Return each sample's gradient, from that by the coefficients of a formula's pieces."""
-        intervals = fitting.intervals_of(pieces)
-        fractions = fitting.node_times(
-            intervals, self._samples(formula, values).tick, formula.degree
-        )
-        weights = fitting.node_weights(moments)
-        return self._pull_back(formula, values, intervals.owners, fractions, weights)
-
-    def _pull_back_duration(self, values: np.ndarray, slopes: np.ndarray | float) -> np.ndarray:
-        """Return each sample's gradient, from the derivative by its duration."""
-        gradient = np.zeros(values.shape)
+    def _add_duration_gradient(self, gradient: np.ndarray, values: np.ndarray, slopes: Any) -> None:
+        """Add what follows from the derivative by each sample's duration."""
         if self._free_duration is not None:
             columns = self._columns[id(self._free_duration)]
             weights = np.broadcast_to(slopes, len(values))[:, None]
-            gradient[:, columns] = self._free_duration.pull_back(values[:, columns], weights)
-        return gradient
+            gradient[:, columns] += self._free_duration.pull_back(values[:, columns], weights)
+
+    def _copies(self, count: int) -> "TimeDependentHamiltonian":
+        """Return ``1 ⊗ H``, which moves this many states that lie end to end in one vector."""
+        copies = copy.copy(self)
+        copies._given = [Term(side_by_side(operator, count), f) for operator, f in self._given]
+        copies._change(lambda coefficient: coefficient)
+        return copies
 
     def _require_fixed_jumps(self) -> None:
         """Refuse a gradient if the parameters move a jump."""

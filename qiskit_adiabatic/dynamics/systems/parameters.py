@@ -315,6 +315,8 @@ class Expressions:
         """Return ``(samples, columns)``: the assigned values, and these for the free parameters."""
         if free is None or not self.parameters:
             return self._assigned
+        if len(self.parameters) == len(self._column) and not self.shape:
+            return free
         table = np.empty((max(len(free), len(self._assigned)), len(self._column)))
         table[:] = self._assigned
         table[:, self._free] = free

@@ -24,6 +24,7 @@ MAX_FUNCTION_TERMS = 256
 _MAX_DENSIFIED_DIM = 256  # a LinearOperator up to this size is read as a matrix
 _ANTI_HERMITIAN = 1e-6  # the relative part that counts as rounding, which may be single precision
 _NEW_DIRECTION = 1e-13  # the relative size from which a part of H(t) gets a term of its own
+_MAX_TINY_DIM = 32  # up to here a dense matrix is built faster than a sparse one
 _ENTRIES_AT_ONCE = 2**18
 
 
@@ -77,6 +78,24 @@ def weighted_sum(operators: Sequence[Hermitian], weights: Iterable[float]) -> He
         first, *others = map(aslinearoperator, parts)
         return Hermitian(sum(others, first), dim)
     return Hermitian(sparse.csr_array(sum(parts)), dim)
+
+
+def side_by_side(operator: Hermitian, count: int) -> Hermitian:
+    """Return ``1 ⊗ operator``, with an identity on this many levels."""
+    data, dim = operator.data, count * operator.dim
+    if dim <= _MAX_TINY_DIM:
+        blocks = np.eye(count)[:, None, :, None] * operator.matrix[:, None]
+        return Hermitian(blocks.reshape(dim, dim), dim)
+    if operator.is_pauli_sum and count.bit_count() == 1:
+        return Hermitian(data.expand(SparsePauliOp("I" * (count.bit_length() - 1))), dim)
+    if isinstance(data, LinearOperator):
+
+        def apply(vector: np.ndarray) -> np.ndarray:
+            return np.concatenate([data.matvec(part) for part in vector.reshape(count, -1)])
+
+        return Hermitian(LinearOperator((dim, dim), apply, dtype=complex), dim)
+    matrix = data.to_matrix(sparse=True) if operator.is_pauli_sum else data
+    return Hermitian(sparse.kron(sparse.eye_array(count), matrix, "csr"), dim)
 
 
 def merged(terms: Iterable[Term]) -> list[Term]:

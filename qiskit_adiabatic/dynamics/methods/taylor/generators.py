@@ -19,7 +19,7 @@ from ...._kernels.matrices import Entries, Rows, to_rows
 from ...._kernels.products import Products
 from ....algebra import Hermitian
 from ....algebra.operators import MAX_DENSE_DIM
-from ....algebra.paulis import masks_of
+from ....algebra.paulis import masks_of, walsh_hadamard
 from ....linalg.matrix_free import MatrixFree
 from ...equations.liouvillian import Liouvillian, as_masks, as_matrix, count_entries, entries_of
 from ...systems.terms import norm_bound, split_trace
@@ -34,6 +34,7 @@ _DENSE_SHARE = 0.3  # from this share of entries on, the dense kernel wins
 _ENTRIES_PER_CALL = 2**15
 _ENTRIES_PER_ELEMENT = 32  # ... and for this many more for each element of the density matrix.
 _TINY_NORM = 1e-200  # stands in for zero, since the kernels divide by the norms
+_MIN_EXACT_DIAGONAL_QUBITS = 8  # from here on, the terms of an Ising model largely cancel
 _MAX_EXACT_NORM_DIM = 64  # above this, Lanczos is faster than an SVD
 
 
@@ -66,7 +67,7 @@ class Generators:
         self.norms = np.maximum(norms, _TINY_NORM)
 
     def tighten_norms(self) -> None:
-        """Improve the bounds of dense matrices, which are too large by the root of their size."""
+        """Improve the bounds, at some cost. They set the orders of a gradient's series."""
         for k, operator in enumerate(self.operators):
             if self.is_mixed:
                 self.norms[k] = max(operator.norm_bound(_tight_norm), _TINY_NORM)
@@ -110,6 +111,12 @@ class Generators:
 
 
 def _tight_norm(data: Any) -> float:
+    if isinstance(data, SparsePauliOp) and data.num_qubits >= _MIN_EXACT_DIAGONAL_QUBITS:
+        x, z, coeffs = masks_of(data)
+        weights = np.zeros(data.dim[0])
+        np.add.at(weights, z[x == 0], coeffs.real[x == 0])
+        others = abs(coeffs[x != 0]).sum() + abs(coeffs.imag[x == 0]).sum()
+        return float(others + (abs(walsh_hadamard(weights)).max() if weights.any() else 0))
     if not isinstance(data, np.ndarray):
         return norm_bound(data)
     if len(data) <= _MAX_EXACT_NORM_DIM:
@@ -151,9 +158,11 @@ def _for_vectors(operators: list[Any], dim: int, is_hermitian: bool) -> Products
 
 
 def _for_density_matrices(generators: list[Liouvillian], dim: int) -> Products:
+    if dim**2 <= _MAX_TINY:
+        return products.of_entries([_entries(generator) for generator in generators], dim**2)
     given = [data for generator in generators for data in generator.operators]
     if not any(isinstance(data, LinearOperator) for data in given):
-        if dim**2 > _MAX_TINY and dim.bit_count() == 1:
+        if dim.bit_count() == 1:
             is_pauli = all(isinstance(data, SparsePauliOp) for data in given)
             limit = _MAX_STRINGS if is_pauli else _MAX_STRINGS_PER_LEVEL * dim
             if sum(map(_count_strings, generators)) <= limit:

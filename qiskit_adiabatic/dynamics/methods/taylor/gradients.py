@@ -7,6 +7,7 @@ for an open system would be unstable.
 
 import math
 from collections.abc import Callable
+from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ class _History:
 
 
 def differentiate(problem: Problem, values: np.ndarray) -> tuple[Solution, PullBack]:
-    """Return the final states for these values of the parameters, and the way to their gradient."""
+    """Return the final states for these values, up to a phase, and the way to their gradient."""
     adjoint = _Adjoint(problem, values)
     return adjoint.forwards(), adjoint.pull_back
 
@@ -103,12 +104,15 @@ class _Adjoint:
         # Room that no run could fill would only take time to clear.
         enough = 2 * (self.course.phase + len(self.course.motion.starts) // len(values)) + 16
         capacity = max(_MIN_TRAIL_STEPS, int(min(capacity, _MAX_TRAIL_STEPS, enough)))
+        self._runs: dict[int, Run] = {}  # one for each thread
         self.histories = [_History(capacity, self.products.size) for _ in values]
 
     def _each_sample(self, work: Callable[[Run, int], None]) -> None:
         def task(first: int, stop: int) -> None:
-            shape, tolerance = self.model.shape, self.problem.tolerance
-            run = Run(self.products, shape, self.course, tolerance, MAX_PHASE)
+            run = self._runs.get(get_ident())
+            if run is None:
+                run = Run(self.products, self.model.shape, self.course, self.problem.tolerance, MAX_PHASE)
+                self._runs[get_ident()] = run
             for sample in range(first, stop):
                 run.begin(sample)
                 work(run, sample)
@@ -129,10 +133,6 @@ class _Adjoint:
         with progress_bar(len(self.values), "Evolving", self.problem.progress) as bar:
             self._each_sample(work)
         self.states = self.model.embed(final)
-        self.phases: np.ndarray | float = 1.0
-        if self.generators.traces.any():
-            self.phases = trace_phases(self.generators, self.course, np.ones((len(self.values), 1)))
-            self.states *= self.phases
         fidelities = None
         if self.problem.needs_fidelities:
             fidelities = self.ground_spaces.fidelities(self.values, self.states)[:, None]
@@ -149,32 +149,32 @@ class _Adjoint:
             through_state, through_space = self.ground_spaces.fidelity_slopes(values, self.states)
             seeds += (weights * through_state.T).T
             gradient += weights[:, None] * through_space
-        seeds = self.model.project(seeds * np.conj(self.phases))
+        seeds = self.model.project(seeds)
         moments = self._backwards(seeds)
 
-        durations, by_duration = self.course.durations, np.zeros(len(values))
-        for k, (_, coefficient) in enumerate(self.terms):
-            pieces = self.course.pieces[k]
-            own = [moments[sample][k] for sample in range(len(values))]
+        by_duration = np.zeros(len(values))
+        for (_, coefficient), pieces, own in zip(self.terms, self.course.pieces, moments, strict=True):
             if not hamiltonian._has_fixed_duration:  # The kernel's coefficients are T f_k.
                 coeffs = np.split(pieces.coeffs, pieces.firsts[1:-1])
-                for sample, rows in enumerate(own):
+                for sample, rows in own.items():
                     in_use = coeffs[sample if len(coeffs) > 1 else 0]
                     by_duration[sample] += np.vdot(in_use, rows[:, : in_use.shape[1]])
             if isinstance(coefficient, Formula):
-                scaled = np.concatenate([T * rows for T, rows in zip(durations, own, strict=True)])
-                gradient += hamiltonian._pull_back_pieces(coefficient, values, pieces, scaled)
-        gradient += hamiltonian._pull_back_duration(values, by_duration)
+                samples = hamiltonian._samples(coefficient, values)
+                scaled = np.concatenate([T * own[n] for n, T in enumerate(samples.durations)])
+                slopes = coefficient.pull_back_pieces(samples, pieces, scaled)
+                hamiltonian._add_gradient(gradient, coefficient, values, slopes)
+        hamiltonian._add_duration_gradient(gradient, values, by_duration)
         if self.problem.starts_in_ground_state:
             at_start = self.model.embed(seeds)
             gradient += self.ground_spaces.start_slopes(values, self.problem.initial, at_start)
         return gradient
 
-    def _backwards(self, costates: np.ndarray) -> dict[int, list[np.ndarray]]:
+    def _backwards(self, costates: np.ndarray) -> list[dict[int, np.ndarray]]:
         """Take the costates to the start, in place.
 
         Returns:
-            By sample and by term, the derivatives by T times each coefficient of each piece.
+            By term and by sample, the derivatives by T times each coefficient of each piece.
         """
         wanted = np.zeros(len(self.terms), np.intp)
         for k, (_, coefficient) in enumerate(self.terms):
@@ -183,13 +183,14 @@ class _Adjoint:
             elif not self.hamiltonian._has_fixed_duration:
                 wanted[k] = coefficient.coeffs.shape[1]
         first_adjoint = 0 if self.generators.is_hermitian else len(self.terms)
-        motion, found = self.course.motion, {}
+        motion, longest = self.course.motion, max(wanted.tolist())
+        found: list[dict[int, np.ndarray]] = [{} for _ in wanted]
 
         def work(run: Run, sample: int) -> None:
             history, go_back = self.histories[sample], run.products.runner(retreat)
             series = zero_vectors(MAX_ORDER + 1, self.products.size)
-            slopes = np.zeros((len(wanted), wanted.max()))
-            moments = np.zeros((len(motion.starts), wanted.max()))
+            slopes = np.zeros((len(wanted), longest))
+            moments = np.zeros((len(motion.starts), longest))
             while True:
                 run.state[:] = costates[sample]
                 for end in range(history.count, 0, -run.steps_per_call):
@@ -200,8 +201,8 @@ class _Adjoint:
                 costates[sample] = run.state
                 if not history.rewind(run):
                     break
-            ranges = zip(self.course.firsts[sample], self.course.ends[sample], wanted, strict=True)
-            found[sample] = [moments[first:end, :count].copy() for first, end, count in ranges]
+            for k, (first, end) in enumerate(self.course.ranges(sample)):
+                found[k][sample] = moments[first:end, : wanted[k]].copy()
 
         with progress_bar(len(self.values), "Gradient", self.problem.progress) as bar:
             self._each_sample(work)

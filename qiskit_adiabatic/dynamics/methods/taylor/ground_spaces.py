@@ -73,12 +73,15 @@ class GroundSpaces:
     def _moving_terms(self, values: np.ndarray, fraction: float) -> list[tuple]:
         """Return the operators whose coefficient at one end has a gradient, and that gradient."""
         owners, ones = np.arange(len(values)), np.ones((len(values), 1))
-        terms = [
-            (operator, self.hamiltonian._pull_back(f, values, owners, fraction * ones, ones))
-            for operator, f in self.hamiltonian.terms
-            if isinstance(f, Formula)
-        ]
-        return [(MatrixFree(operator), slopes) for operator, slopes in terms if slopes.any()]
+        moving = []
+        for operator, formula in self.hamiltonian.terms:
+            if isinstance(formula, Formula):
+                samples, gradient = self.hamiltonian._samples(formula, values), np.zeros(values.shape)
+                slopes = formula.pull_back(samples, owners, fraction * ones, ones)
+                self.hamiltonian._add_gradient(gradient, formula, values, slopes)
+                if gradient.any():
+                    moving.append((MatrixFree(operator), gradient))
+        return moving
 
     def fidelities(self, values: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Return each final state's weight in its ground space."""

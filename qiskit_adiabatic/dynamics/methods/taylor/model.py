@@ -8,6 +8,7 @@ import numpy as np
 from ....algebra import Hermitian
 from ....linalg import MatrixFree, Sector, Symmetries
 from ...systems.hamiltonian import TimeDependentHamiltonian
+from ...systems.schedules.fitting import economized
 from ...systems.schedules.formulas import Formula
 from ..base import Problem
 from .generators import Generators
@@ -76,7 +77,7 @@ class Model:
                 samples = hamiltonian._samples(coefficient, values)
                 pieces.append(coefficient.pieces(samples, error / size, for_gradient))
             else:
-                pieces.append(coefficient.pieces)
+                pieces.append(economized(coefficient.pieces, error / size))
         return Course(self.generators, pieces, durations)
 
 

@@ -1,6 +1,7 @@
 """Drive the Taylor kernel through one run."""
 
 import math
+from itertools import accumulate
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,6 @@ class Course:
         motion: All the pieces.
         offsets: Where each coefficient's pieces begin among them.
         firsts: The first piece of each sample's coefficients, as ``(samples, coefficients)``.
-        ends: The end of each of those ranges of pieces.
         phase: An estimate of the largest integral of the norm of H.
         first_step: A step size to begin with.
     """
@@ -50,22 +50,26 @@ class Course:
         self, generators: Generators, pieces: Sequence[Pieces], durations: np.ndarray
     ) -> None:
         self.pieces, self.durations = pieces, durations
-        self.offsets = np.cumsum([0] + [len(part.starts) for part in pieces])
+        self.offsets = [0, *accumulate(len(part.starts) for part in pieces)]
         coeffs = np.zeros((self.offsets[-1], max(part.coeffs.shape[1] for part in pieces)))
         self.firsts = np.empty((len(durations), len(pieces)), np.intp)
-        self.ends = np.empty_like(self.firsts)
-        rates: Any = 0.0
         for k, part in enumerate(pieces):
             coeffs[self.offsets[k] : self.offsets[k + 1], : part.coeffs.shape[1]] = part.coeffs
             self.firsts[:, k] = self.offsets[k] + part.firsts[:-1]
-            self.ends[:, k] = self.offsets[k] + part.firsts[1:]
-            rates = rates + generators.norms[k] * mean_sizes(part)
         starts = np.concatenate([part.starts for part in pieces])
         stops = np.concatenate([part.stops for part in pieces])
         self.motion = kernels.Motion(generators.norms, starts, stops, coeffs)
-        self.phase = float((rates * durations).max())
+        self.phase = kernels.largest_phase(self.motion, self.firsts, np.array(durations, float))
         check_phase(self.phase)
         self.first_step = _FIRST_PHASE / max(self.phase, _FIRST_PHASE)
+
+    def ranges(self, sample: int) -> list[tuple[int, int]]:
+        """Return where the pieces of each of a sample's coefficients begin and end."""
+        found = []
+        for offset, part in zip(self.offsets, self.pieces, strict=False):
+            own = sample if len(part.firsts) > 2 else 0
+            found.append((offset + part.firsts[own], offset + part.firsts[own + 1]))
+        return found
 
 
 class Run:

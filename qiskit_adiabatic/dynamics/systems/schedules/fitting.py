@@ -26,6 +26,7 @@ _FAR_FROM_CONVERGED = 1e-5
 # A small error that stops shrinking on this many intervals at once is the function's own noise.
 _NOISY_INTERVALS = 1024
 _MAX_NOISE = 1e-7
+_MIN_ECONOMIZED_DEGREE = 6
 
 
 class Intervals(NamedTuple):
@@ -83,10 +84,10 @@ def intervals_of(pieces: Pieces) -> Intervals:
     return Intervals(owners, pieces.starts, pieces.stops)
 
 
-def node_times(intervals: Intervals, tick: float, degree: int = DEGREE) -> np.ndarray:
+def node_times(intervals: Intervals, tick: float) -> np.ndarray:
     """Return each interval's nodes. The outer two lie just inside, clear of any jump at an edge."""
     widths = intervals.stops - intervals.starts
-    times = intervals.starts[:, None] + widths[:, None] * interpolation(degree).nodes
+    times = intervals.starts[:, None] + widths[:, None] * interpolation(DEGREE).nodes
     margins = np.minimum(2 * tick, widths / 4)
     times[:, 0] = intervals.starts + margins
     times[:, -1] = intervals.stops - margins
@@ -195,7 +196,27 @@ def _split(intervals: Intervals, parts: int) -> Intervals:
     return Intervals(np.repeat(owners, parts), cuts[:, :-1].ravel(), cuts[:, 1:].ravel())
 
 
+@cache
+def _series_of_powers(degree: int) -> np.ndarray:
+    """Return the Chebyshev series of each power of a variable on [0, 1], as rows."""
+    nodes, to_series, _ = interpolation(degree)
+    return np.tril(nodes ** np.arange(degree + 1)[:, None] @ to_series)
+
+
+def economized(pieces: Pieces, error: float) -> Pieces:
+    """Return pieces of the lowest degree that stays within this error; they are faster to run."""
+    degree = pieces.coeffs.shape[1] - 1
+    if degree < _MIN_ECONOMIZED_DEGREE:
+        return pieces
+    series = pieces.coeffs @ _series_of_powers(degree)
+    tails = abs(series[:, ::-1]).cumsum(axis=1).max(axis=0)
+    length = max(1, np.count_nonzero(tails > error))
+    if length > degree:
+        return pieces
+    return pieces._replace(coeffs=series[:, :length] @ interpolation(degree).to_powers[:length, :length])
+
+
 def node_weights(moments: np.ndarray) -> np.ndarray:
     """Turn derivatives by each piece's coefficients into derivatives by its values at the nodes."""
-    _, to_series, to_powers = interpolation(moments.shape[1] - 1)
+    _, to_series, to_powers = interpolation(DEGREE)
     return (moments @ to_powers.T) @ to_series.T

@@ -83,6 +83,14 @@ class Formula(ABC):
     def require_fixed_jumps(self, duration_is_free: bool) -> None:  # noqa: B027
         """Refuse a gradient that would miss the shift of a jump. Most formulas have none."""
 
+    def pull_back_pieces(
+        self, samples: Samples, pieces: Pieces, moments: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """Do :meth:`pull_back`, given derivatives by the coefficients of the pieces."""
+        intervals = fitting.intervals_of(pieces)
+        fractions = fitting.node_times(intervals, samples.tick)
+        return self.pull_back(samples, intervals.owners, fractions, fitting.node_weights(moments))
+
     @abstractmethod
     def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """Return the values at these rows of times."""
@@ -108,8 +116,14 @@ class BrokenLine(Formula):
 
     def __init__(self, knots: np.ndarray, expressions: Expressions) -> None:
         self.knots, self.expressions = knots, expressions
-        self._cuts = np.unique(np.append([0, 1], knots.clip(0, 1)))
         self._wide = np.flatnonzero(np.diff(knots) > 0)  # a repeated time is a jump
+        # Times that fall just short of an end are stretched to it, so each line is one piece.
+        inner = knots[self._wide[1:]]
+        self._cuts = np.concatenate([[0], inner[(inner > 0) & (inner < 1)], [1]])
+        left, along = self._locate(np.stack([self._cuts[:-1], self._cuts[1:]], axis=1))
+        # A piece's coefficients are (height, 0) plus these times the rise to the next sample.
+        self._left = left[:, 0]
+        self._shares = np.stack([along[:, 0], along[:, 1] - along[:, 0]], axis=1)
 
     def _locate(self, fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the sample that starts each row's line, and how far along it each time is."""
@@ -117,33 +131,50 @@ class BrokenLine(Formula):
         left = self._wide[self.knots[self._wide[1:]].searchsorted(middles, "right")]
         return left, (fractions - self.knots[left]) / (self.knots[left + 1] - self.knots[left])
 
+    def _heights(self, samples: Samples) -> np.ndarray:
+        """Return the samples' values: one row for all the runs, or one for each."""
+        heights = (self.factor * self.expressions.complex_values(samples.values)).real
+        return _checks.real_array(heights, self.expressions.name)
+
     def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """Return the values at these rows of times."""
-        heights = (self.factor * self.expressions.complex_values(samples.values)).real
-        heights = _checks.real_array(heights, self.expressions.name)
+        heights = self._heights(samples)
         rows = owners[:, None] if len(heights) > 1 else 0
         left, along = self._locate(fractions)
         return (1 - along) * heights[rows, left] + along * heights[rows, left + 1]
 
     def pieces(self, samples: Samples, error: float, for_gradient: bool) -> Pieces:
         """Return each sample's lines, which are exact."""
-        count = len(samples.durations)
-        owners, starts, stops = fitting.between(self._cuts, count)
-        coeffs = self.evaluate(samples, owners, np.stack([starts, stops], axis=1))
-        coeffs[:, 1] -= coeffs[:, 0]
-        return Pieces(np.arange(count + 1) * (len(self._cuts) - 1), starts, stops, coeffs)
+        count, heights = len(samples.durations), self._heights(samples)
+        before = heights[:, self._left]
+        coeffs = np.empty((count, *self._shares.shape))
+        coeffs[:] = (heights[:, self._left + 1] - before)[..., None] * self._shares
+        coeffs[..., 0] += before
+        starts, stops = self._cuts[:-1], self._cuts[1:]
+        if count > 1:
+            starts, stops = np.tile(starts, count), np.tile(stops, count)
+        return Pieces(np.arange(count + 1) * len(self._left), starts, stops, coeffs.reshape(-1, 2))
 
     def pull_back(
         self, samples: Samples, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """Differentiate each sample's weighted sum of values; the duration does not enter."""
         left, along = self._locate(fractions)
-        shape = (len(samples.durations), len(self.knots))
-        places = owners * shape[1] + left[:, 0]
-        later = (weights * along).sum(axis=1)
-        totals = np.bincount(places, weights.sum(axis=1) - later, shape[0] * shape[1])
-        totals += np.bincount(places + 1, later, len(totals))
-        return self.expressions.pull_back(samples.values, totals.reshape(shape), self.factor), 0.0
+        by_height = np.zeros((len(samples.durations), len(self.knots)))
+        np.add.at(by_height, (owners, left[:, 0]), (weights * (1 - along)).sum(axis=1))
+        np.add.at(by_height, (owners, left[:, 0] + 1), (weights * along).sum(axis=1))
+        return self.expressions.pull_back(samples.values, by_height, self.factor), 0.0
+
+    def pull_back_pieces(
+        self, samples: Samples, pieces: Pieces, moments: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """Apply the transpose of what :meth:`pieces` does to the samples."""
+        moments = moments.reshape(-1, *self._shares.shape)
+        by_rise = np.vecdot(moments, self._shares)
+        by_height = np.zeros((len(moments), len(self.knots)))
+        by_height[:, self._left] = moments[..., 0] - by_rise
+        by_height[:, self._left + 1] += by_rise
+        return self.expressions.pull_back(samples.values, by_height, self.factor), 0.0
 
 
 class Curve(Formula):
@@ -306,14 +337,20 @@ class Composition(Formula):
         self, samples: Samples, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Differentiate each sample's weighted sum of values, by the chain rule."""
-        if self._is_linear:
-            slope = self.factor.real * (self.outer.ends[1] - self.outer.ends[0])
-            return self.inner.pull_back(samples, owners, fractions, slope * weights)
         inner = self.inner.evaluate(samples, owners, fractions)
         # At a kink, a row's outer nodes take the slope from the side on which the row lies.
         inner = inner + 1e-9 * (inner.mean(axis=1, keepdims=True) - inner)
         weights = self.factor.real * self._slope(inner) * weights
         return self.inner.pull_back(samples, owners, fractions, weights)
+
+    def pull_back_pieces(
+        self, samples: Samples, pieces: Pieces, moments: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """Pass the derivatives straight on if the outer schedule is a line."""
+        if not self._is_linear:
+            return super().pull_back_pieces(samples, pieces, moments)
+        slope = self.factor.real * (self.outer.ends[1] - self.outer.ends[0])
+        return self.inner.pull_back_pieces(samples, pieces, slope * moments)
 
 
 def within_table(s: np.ndarray) -> np.ndarray:

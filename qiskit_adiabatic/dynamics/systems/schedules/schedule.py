@@ -140,7 +140,8 @@ class Schedule:
     @property
     def mean_size(self) -> float:
         """An estimate of the mean magnitude."""
-        return float(mean_sizes(self.pieces)[0])
+        values = _THREE_POINTS ** np.arange(self.coeffs.shape[1]) @ self.coeffs.T
+        return float(abs(values).mean(axis=0) @ np.diff(self.knots))
 
     @property
     def jumps(self) -> np.ndarray:
@@ -202,13 +203,6 @@ class Schedule:
 
     def __repr__(self) -> str:
         return f"Schedule(start={self.start:g}, stop={self.stop:g}, pieces={len(self.coeffs)})"
-
-
-def mean_sizes(pieces: Pieces) -> np.ndarray:
-    """Estimate the mean magnitude of each function, from three points in each piece."""
-    powers = _THREE_POINTS ** np.arange(pieces.coeffs.shape[1])
-    areas = abs(powers @ pieces.coeffs.T).sum(axis=0) * (pieces.stops - pieces.starts) / 3
-    return np.add.reduceat(areas, pieces.firsts[:-1])
 
 
 def _scaled(highest_first: np.ndarray, widths: np.ndarray) -> np.ndarray:
