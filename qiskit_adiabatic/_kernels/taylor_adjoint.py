@@ -137,7 +137,8 @@ def retreat(
         depth = max(longest(work.lengths), 1)
         for slot in range(depth):
             copy(costate, ring[slot])
-        for n in range(_safe_order(motion.norms, work, allowed) + longest(wanted) - 1, -1, -1):
+        top = _safe_order(motion.norms, work, allowed) + max(longest(wanted) - 1, 0)
+        for n in range(top - 1, -1, -1):
             _turn_and_reset(ring[(n + 1) % depth], 1 / (n + 1), turned, costate)
             for k in range(len(wanted)):
                 if work.lengths[k] or wanted[k]:

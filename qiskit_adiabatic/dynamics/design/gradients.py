@@ -184,7 +184,9 @@ class Evaluator:
         for n, (_, pull_back) in enumerate(runs):
             costates = weights = None
             if judgement.costates is not None:
-                costates = self._scale * judgement.costates.swapaxes(0, 1).reshape(states.shape)[:, n]
+                costates = (
+                    self._scale * judgement.costates.swapaxes(0, 1).reshape(states.shape)[:, n]
+                )
             if judgement.fidelity_weights is not None:
                 weights = judgement.fidelity_weights[n]
             gradient += pull_back(costates, weights)

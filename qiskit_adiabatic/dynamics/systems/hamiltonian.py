@@ -13,7 +13,6 @@ from qiskit.circuit import Parameter, ParameterExpression
 from qiskit.quantum_info import Operator, SparsePauliOp
 
 from ... import _checks
-from ..._kernels.polynomials import Pieces
 from ...algebra import Hermitian, OperatorLike
 from .parameters import Expressions, as_assignment, batch_shape, union
 from .schedules import sweeps

@@ -22,7 +22,7 @@ from ...systems.states import check_stored
 from ..base import Problem, PullBack, Solution
 from .ground_spaces import GroundSpaces
 from .model import Model
-from .stepper import Run, trace_phases
+from .stepper import Run
 
 _TRAIL_FLOATS = 2**24  # in the trails of all samples together: 128 MB
 _MIN_TRAIL_STEPS, _MAX_TRAIL_STEPS = 4, 4096
@@ -111,7 +111,9 @@ class _Adjoint:
         def task(first: int, stop: int) -> None:
             run = self._runs.get(get_ident())
             if run is None:
-                run = Run(self.products, self.model.shape, self.course, self.problem.tolerance, MAX_PHASE)
+                run = Run(
+                    self.products, self.model.shape, self.course, self.problem.tolerance, MAX_PHASE
+                )
                 self._runs[get_ident()] = run
             for sample in range(first, stop):
                 run.begin(sample)
@@ -153,7 +155,9 @@ class _Adjoint:
         moments = self._backwards(seeds)
 
         by_duration = np.zeros(len(values))
-        for (_, coefficient), pieces, own in zip(self.terms, self.course.pieces, moments, strict=True):
+        for (_, coefficient), pieces, own in zip(
+            self.terms, self.course.pieces, moments, strict=True
+        ):
             if not hamiltonian._has_fixed_duration:  # The kernel's coefficients are T f_k.
                 coeffs = np.split(pieces.coeffs, pieces.firsts[1:-1])
                 for sample, rows in own.items():

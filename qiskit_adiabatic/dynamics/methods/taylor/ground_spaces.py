@@ -76,7 +76,10 @@ class GroundSpaces:
         moving = []
         for operator, formula in self.hamiltonian.terms:
             if isinstance(formula, Formula):
-                samples, gradient = self.hamiltonian._samples(formula, values), np.zeros(values.shape)
+                samples, gradient = (
+                    self.hamiltonian._samples(formula, values),
+                    np.zeros(values.shape),
+                )
                 slopes = formula.pull_back(samples, owners, fraction * ones, ones)
                 self.hamiltonian._add_gradient(gradient, formula, values, slopes)
                 if gradient.any():

@@ -1,9 +1,8 @@
 """Drive the Taylor kernel through one run."""
 
 import math
-from itertools import accumulate
 from collections.abc import Sequence
-from typing import Any
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from .... import _checks
 from ...._kernels import taylor as kernels
 from ...._kernels.polynomials import Pieces
 from ...._kernels.products import Products, zero_vectors
-from ...systems.schedules.schedule import mean_sizes
 from .generators import Generators
 
 MAX_PHASE = 10**8

@@ -213,7 +213,9 @@ def economized(pieces: Pieces, error: float) -> Pieces:
     length = max(1, np.count_nonzero(tails > error))
     if length > degree:
         return pieces
-    return pieces._replace(coeffs=series[:, :length] @ interpolation(degree).to_powers[:length, :length])
+    return pieces._replace(
+        coeffs=series[:, :length] @ interpolation(degree).to_powers[:length, :length]
+    )
 
 
 def node_weights(moments: np.ndarray) -> np.ndarray:
