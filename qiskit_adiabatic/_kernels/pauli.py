@@ -28,23 +28,6 @@ _LANE_BITS = WIDTH.bit_length() - 1
 StringSum: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class Strings(NamedTuple):
-    """The sum of ``c Z**z X**x`` over bit masks ``x`` and ``z``. Strings may repeat."""
-
-    x: np.ndarray
-    z: np.ndarray
-    c: np.ndarray
-
-    def on_floats(self) -> "Strings":
-        """Return the real strings that do the same to a complex vector viewed as floats."""
-        return Strings(*on_floats(self))
-
-
-def join(sums: Sequence[Strings]) -> Strings:
-    """Return the sum of several sums."""
-    return Strings(*map(np.concatenate, zip(*sums, strict=True)))
-
-
 def on_floats(strings: StringSum) -> StringSum:
     """Return the real strings that do the same to a complex vector that is viewed as floats."""
     x, z, c = strings

@@ -11,25 +11,15 @@ from scipy.sparse.linalg import LinearOperator
 
 from .. import _checks
 from .._kernels import krylov, products
-from .._kernels.pauli import Strings
-from .._kernels.products import as_product as as_product
-from .._kernels.products import threaded_product as threaded_product
 from .._kernels.threads import spread
 from ..algebra.operators import Hermitian, as_hermitian, check_dense, real_if_exact
-from ..algebra.paulis import PauliMasks, masks_of, masks_of_matrix, to_pauli_sum, walsh_hadamard
+from ..algebra.paulis import PauliMasks, masks_of, to_pauli_sum, walsh_hadamard
 
 MAX_QUBITS = 24
 # Up to this size, sums of operators are formed as dense matrices.
 _MAX_STACKED_DIM = 128
 # A filter returns to Python after each product that takes this many seconds, to notice Ctrl-C.
 _SLOW_PRODUCT = 1e-3
-
-
-def to_strings(data: Any) -> Strings:
-    """Write a ``SparsePauliOp``, or a matrix on whole qubits, as strings."""
-    if hasattr(data, "paulis"):
-        return Strings(*masks_of(data))
-    return Strings(*masks_of_matrix(data.toarray() if sparse.issparse(data) else data))
 
 
 def check_qubits(dim: int, limit: int = MAX_QUBITS, what: str = "a state vector") -> None:
@@ -226,7 +216,9 @@ class Combination:
     @cached_property
     def _sparse_terms(self) -> list[sparse.csr_array]:
         return [
-            _masks_to_sparse(term.data, self.dim) if isinstance(term.data, PauliMasks) else term.data
+            _masks_to_sparse(term.data, self.dim)
+            if isinstance(term.data, PauliMasks)
+            else term.data
             for term in self.terms
         ]
 

@@ -192,7 +192,7 @@ def _next_degrees(
     return np.append(needed, np.full(len(energies) - len(goals), needed.max()))
 
 
-def _on_slabs(task: Callable[[slice], Any], block: np.ndarray) -> list[Any]:
+def on_slabs(task: Callable[[slice], Any], block: np.ndarray) -> list[Any]:
     """Return the task's result on each range of columns. The ranges do not depend on threads."""
     size, dim = block.shape
     count = 1 + dim // max(_CACHED_ENTRIES // size, 16 * size)
@@ -207,13 +207,13 @@ def _on_slabs(task: Callable[[slice], Any], block: np.ndarray) -> list[Any]:
 
 
 def _overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.sum(_on_slabs(lambda slab: left[:, slab].conj() @ right[:, slab].T, right), axis=0)
+    return np.sum(on_slabs(lambda slab: left[:, slab].conj() @ right[:, slab].T, right), axis=0)
 
 
 def rotate(block: np.ndarray, matrix: np.ndarray) -> None:
     """Replace the first rows, in place, by the combinations in the columns of a matrix."""
     count = matrix.shape[1]
-    _on_slabs(lambda slab: np.copyto(block[:count, slab], matrix.T @ block[:, slab]), block)
+    on_slabs(lambda slab: np.copyto(block[:count, slab], matrix.T @ block[:, slab]), block)
 
 
 def residual_norms(operator: MatrixFree, rows: np.ndarray, energies: np.ndarray) -> np.ndarray:

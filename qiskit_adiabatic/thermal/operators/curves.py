@@ -37,7 +37,7 @@ from .quadrature import Goal
 from .traces import Job, SectorTrace, System, run_job, survey
 
 MAX_QUBITS = 26
-TOLERANCE = 3e-3  # so that three standard errors stay within 1% of a curve's peak
+TOLERANCE = 4e-3  # Plans aim lower, so three standard errors are about 1% of a curve's peak.
 
 _ALWAYS_EXACT_DIM = 700  # a sector that LAPACK solves in the time of a first round
 _MAX_WORKING_ENTRIES = 2**30  # 8 GB

@@ -12,7 +12,6 @@ from ...algebra.diagonalization import diagonalize, mirror_halves
 from ...algebra.operators import real_if_exact
 from ...linalg import tie
 from ..weights import log_boltzmann
-from ..weights import needed_rank as needed_rank
 
 # Products of smaller weights are subnormal numbers, which slow the matrix product many times.
 _LOWEST_LOG_WEIGHT = -600

@@ -20,7 +20,7 @@ MAX_SAMPLES = 2**14
 
 _AIM = 0.85  # of the allowed error, so that a further round is seldom needed
 _BASIS_SIZES = np.array([0, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256])
-_MAX_BASIS_ENTRIES = 3 * 2**24  # 400 MB
+_MAX_BASIS_ENTRIES = 2**27  # 512 MB
 # Measured on spin chains: a low vector costs this many random ones, and takes out this many levels.
 _BASIS_COST = 1.5
 _BASIS_YIELD = 0.7

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.batches import Batches
-from ..._kernels.krylov import BREAKDOWN, orthonormalize
+from ..._kernels.krylov import BREAKDOWN
 from ...linalg import MatrixFree
 from ...linalg.lanczos import tridiagonal
-from ...linalg.subspace import fill_randomly
 from ..weights import boltzmann_exponents
 from .averages import ENTROPY, FREE_ENERGY, TraceRule, averages, boltzmann_sums
 
@@ -22,9 +21,6 @@ _FIRST_STEPS = 10
 _MIN_STEPS_PER_CHECK = 6
 _GROWTH_PER_CHECK = 0.15
 _MAX_STEPS = 1500
-# What the filter multiplies the lowest level by. Rounding leaves eight digits of the others.
-_AMPLIFICATION = 1e8
-_MAX_DEGREE = 400
 
 
 class Goal(NamedTuple):
@@ -48,48 +44,6 @@ class RulePair(NamedTuple):
 
     final: TraceRule
     earlier: TraceRule
-
-
-def low_basis(
-    operator: MatrixFree,
-    count: int,
-    interval: tuple[float, float, float],
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Return orthonormal rows that nearly span the lowest levels.
-
-    Args:
-        operator: H.
-        count: The number of rows.
-        interval: The lowest level, the energy from which a filter damps, and a bound above all.
-        rng: The source of the vectors that are filtered.
-
-    Returns:
-        The rows.
-    """
-    low, cutoff, high = interval
-    rate = math.acosh(1 + 2 * (cutoff - low) / (high - cutoff))
-    degree = math.ceil(min(math.acosh(_AMPLIFICATION) / rate, _MAX_DEGREE))
-    scale = 2 / (high - cutoff)
-    shift = (cutoff + high) / (cutoff - high)
-    first_step = np.array([[scale], [shift], [0]])
-    next_step = np.array([[2 * scale], [2 * shift], [-1]])
-
-    batches = Batches(operator.prepared)
-    basis = operator.zeros(count)
-    for first in range(0, count, batches.width):
-        rows = basis[first : first + batches.width].view(float)
-        now, before = batches.zeros(2)
-        fill_randomly(now, rng)
-        for n in range(degree):
-            batches.multiply(now, before, next_step if n else first_step)
-            now, before = before, now
-        rows[:] = now.T[: len(rows)]
-        del now, before
-    for row in range(count):
-        while not orthonormalize(basis, row, 0, np.zeros(row, basis.dtype)):
-            fill_randomly(basis[row], rng)
-    return basis
 
 
 class BatchLanczos:

@@ -19,7 +19,8 @@ from ...algebra.diagonalization import diagonalize
 from ...linalg import MatrixFree, Sector
 from ...linalg.lanczos import Lanczos
 from .averages import TraceRule
-from .quadrature import BatchLanczos, Goal, RulePair, low_basis
+from .deflation import low_basis, random_outside
+from .quadrature import BatchLanczos, Goal, RulePair
 
 _SURVEY_STEPS = 40
 # The filter for the lowest k levels damps from about this many times as high in the spectrum.
@@ -138,24 +139,15 @@ def run_job(
             basis = low_basis(operator, job.basis_size, interval, rng)
         if job.runs_basis:
             for first in range(0, len(basis), batches.width):
-                rows = basis[first : first + batches.width]
+                rows = basis[first : first + batches.width].astype(operator.dtype)
                 basis_rules.append(BatchLanczos(batches, rows, observables).converge(goal, share))
+                del rows  # to make room for what follows
         rng = np.random.default_rng(job.sample_seed)
         for first in range(0, job.num_samples, batches.width):
             count = min(batches.width, job.num_samples - first)
-            run = BatchLanczos(batches, _random_outside(basis, count, rng), observables)
+            run = BatchLanczos(
+                batches, random_outside(basis, operator.dtype, count, rng), observables
+            )
             sample_rules.append(run.converge(goal, share))
             del run  # to make room for the next
     return basis_rules, sample_rules
-
-
-def _random_outside(basis: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return rows of random signs, or of random phases, without their parts along the basis."""
-    rows = np.empty((count, basis.shape[1]), basis.dtype)
-    floats = rows.view(float)
-    size = np.sqrt(0.5) if np.iscomplexobj(rows) else 1.0
-    np.multiply(rng.integers(2, size=floats.shape, dtype=np.int8), 2 * size, out=floats)
-    floats -= size
-    if len(basis):
-        rows -= (rows.conj() @ basis.T).conj() @ basis
-    return rows
