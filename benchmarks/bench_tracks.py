@@ -123,26 +123,26 @@ def tuned(solve, exact):
 
 
 CASES = [
-    (2, 2000, ConstantSpeed(20), "500× dynamiqs"),
-    (3, 500, ConstantSpeed(20), "20×"),
-    (4, 500, ConstantSpeed(20), "20×"),
-    (16, 100, ConstantSpeed(20), "20×"),
-    (2, 500, SmoothRamp(20), "2×"),
-    (4, 100, SmoothRamp(20), "2×"),
-    (16, 20, SmoothRamp(20), "2×"),
+    (2, 2000, ConstantSpeed(20)),
+    (3, 500, ConstantSpeed(20)),
+    (4, 500, ConstantSpeed(20)),
+    (16, 100, ConstantSpeed(20)),
+    (2, 500, SmoothRamp(20)),
+    (4, 100, SmoothRamp(20)),
+    (16, 20, SmoothRamp(20)),
 ]
 
 
 def run():
-    for *case, target in CASES:
+    for case in CASES:
         dim, size, timing = case
         exact = evolve(Track(*problem(dim, size)), timing, tolerance=1e-10).final_state
         trials = {
             "dynamiqs Dopri8": tuned(with_dynamiqs(*case, "Dopri8"), exact),
-            "QuTiP vern9": tuned(with_qutip(*case, "vern9"), exact),
+            "QuTiP vern9 (extrapolated)": tuned(with_qutip(*case, "vern9"), exact),
         }
         peers = {name: seconds * size for name, (seconds, _) in trials.items()}
         error = distance(ours(*case)(), with_qutip(*case, "vern9")(1e-14))
         accuracy = f"{error:.0e} (peer {min(trials.values())[1]:.0e})"
         name = f"{size:,} tracks, D = {dim}, {type(timing).__name__}"
-        yield compare(name, ours, case, peers, target, Error=accuracy)
+        yield compare(name, ours, case, peers, Error=accuracy)

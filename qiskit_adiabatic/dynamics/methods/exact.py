@@ -76,12 +76,12 @@ def follow(
         for first in range(0, num_samples, size):
             rows = slice(first, first + size)
             part = track[rows] if size < num_samples else track
-            job = _Job(part, timing, durations[:, rows], columns, times[rows], tolerance, size)
+            job = _TrackJob(part, timing, durations[:, rows], columns, times[rows], tolerance, size)
             states[rows], fidelities[rows] = route(job, bar.update)
     return states, fidelities
 
 
-class _Job(NamedTuple):
+class _TrackJob(NamedTuple):
     """The arguments of :func:`follow` for a part of the batch, and the most matrices to hold."""
 
     track: Track
@@ -100,7 +100,7 @@ def _suits_lanes(track: Track, num_samples: int) -> bool:
     return shares_axes and track.dim <= _LANES_DIM_ALONE
 
 
-def _lane_ends(job: _Job, report: Callable) -> tuple[np.ndarray, np.ndarray]:
+def _lane_ends(job: _TrackJob, report: Callable) -> tuple[np.ndarray, np.ndarray]:
     """Reach the ends with one sample in each vector lane."""
     tolerance = _ROUNDING if job.timing.profile.is_constant else job.tolerance
     simulator = TrackSimulator(
@@ -116,7 +116,7 @@ def _lane_ends(job: _Job, report: Callable) -> tuple[np.ndarray, np.ndarray]:
     return outcome.states[0, :, None], outcome.fidelity[0, :, None]
 
 
-def _qubit_ends(job: _Job, report: Callable) -> tuple[np.ndarray, np.ndarray]:
+def _qubit_ends(job: _TrackJob, report: Callable) -> tuple[np.ndarray, np.ndarray]:
     """Reach the ends of one-qubit tracks in one pass over all the rotations."""
     energies, basis = job.track.hamiltonian.eigh
     axes = dagger(basis) @ job.track.as_arrays()[0].swapaxes(0, 1) @ basis
@@ -138,7 +138,7 @@ def _read(frames: _Frames, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return product(*frames), weights.sum(axis=(1, 2))
 
 
-def _walk(job: _Job, report: Callable) -> tuple[np.ndarray, np.ndarray]:
+def _walk(job: _TrackJob, report: Callable) -> tuple[np.ndarray, np.ndarray]:
     """Go from rotation to rotation with dense frames, and branch off to the points within each."""
     energies, basis = job.track.hamiltonian.eigh
     num_samples = len(job.times)
@@ -169,7 +169,7 @@ class _Leg:
     """One rotation of each sample, from given frames."""
 
     def __init__(
-        self, job: _Job, rotation: Rotation, durations: np.ndarray, start: _Frames
+        self, job: _TrackJob, rotation: Rotation, durations: np.ndarray, start: _Frames
     ) -> None:
         self._job, self._rotation, self._durations, self._start = job, rotation, durations, start
         self._axes = product(dagger(start.vectors), rotation.axis_times(start.vectors))

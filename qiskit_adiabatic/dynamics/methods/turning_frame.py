@@ -1,5 +1,6 @@
 """The methods that are only for tracks, as entries of the table of methods."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -45,8 +46,12 @@ def simulator_for(
 
 
 def _simulator(problem: Problem) -> TrackSimulator:
-    setting = problem.system, problem.timing, problem.equation
-    return simulator_for(*setting, problem.initial[0], problem.tolerance)
+    """Return the problem's simulator, which an optimiser's many calls share."""
+    key = f"track from {hashlib.sha1(problem.initial.tobytes()).hexdigest()}"
+    if key not in problem.cache:
+        setting = problem.system, problem.timing, problem.equation
+        problem.cache[key] = simulator_for(*setting, problem.initial[0], problem.tolerance)
+    return problem.cache[key]
 
 
 def _closed_refusal(problem: Problem, is_constant: bool) -> str | None:

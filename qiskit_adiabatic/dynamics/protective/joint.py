@@ -31,7 +31,7 @@ _LONG_RADIUS, _SHORT_RADIUS, _TIGHT_TOLERANCE = 8.0, 4.0, 1e-10
 _STEPS_PER_TABLE = 2**14
 
 
-class _Entries(NamedTuple):
+class _SparseParts(NamedTuple):
     """The entries of one sparse matrix for each sample; ``values`` may have one row for all."""
 
     rows: np.ndarray
@@ -116,7 +116,7 @@ class Coupling:
         left, right = _commutator(_nonzero(hamiltonians), dim)
         from_left, from_right = _commutator(_nonzero(self.observable[None]), dim)
         decay = sparse.coo_array(superoperator(None, list(self.jumps)))
-        own = [left, right, _Entries(decay.row, decay.col, decay.data[None])]
+        own = [left, right, _SparseParts(decay.row, decay.col, decay.data[None])]
         matrices = _side_by_side([own, [from_left], [from_right]], dim**2)
 
         # The pairs are ordered by p - q.
@@ -194,22 +194,22 @@ class Coupling:
         return runs
 
 
-def _nonzero(matrices: np.ndarray) -> _Entries:
+def _nonzero(matrices: np.ndarray) -> _SparseParts:
     sizes = abs(matrices).max(axis=0)
     rows, columns = np.nonzero(sizes > _NEGLIGIBLE * sizes.max())
-    return _Entries(rows, columns, matrices[:, rows, columns])
+    return _SparseParts(rows, columns, matrices[:, rows, columns])
 
 
-def _commutator(matrix: _Entries, dim: int) -> tuple[_Entries, _Entries]:
+def _commutator(matrix: _SparseParts, dim: int) -> tuple[_SparseParts, _SparseParts]:
     """Return ``ρ → -i M ρ`` and ``ρ → i ρ M``, for ρ flattened by rows."""
     i, j, other = matrix.rows[:, None], matrix.columns[:, None], np.arange(dim)
     values = matrix.values.repeat(dim, axis=1)
-    left = _Entries((i * dim + other).ravel(), (j * dim + other).ravel(), -1j * values)
-    right = _Entries((other * dim + j).ravel(), (other * dim + i).ravel(), 1j * values)
+    left = _SparseParts((i * dim + other).ravel(), (j * dim + other).ravel(), -1j * values)
+    right = _SparseParts((other * dim + j).ravel(), (other * dim + i).ravel(), 1j * values)
     return left, right
 
 
-def _side_by_side(sums: list[list[_Entries]], size: int) -> pointer.Matrices:
+def _side_by_side(sums: list[list[_SparseParts]], size: int) -> pointer.Matrices:
     """Return ``[A, B_1, ...]``, where each is the sum of some parts."""
     parts = [(index * size, part) for index, group in enumerate(sums) for part in group]
     num_samples = max(len(part.values) for _, part in parts)

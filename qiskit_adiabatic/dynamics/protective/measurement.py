@@ -143,7 +143,7 @@ def _pointer(spread: float, width: float) -> tuple[np.ndarray, np.ndarray]:
     return momenta, packet / np.linalg.norm(packet)
 
 
-class _System(NamedTuple):
+class _Measured(NamedTuple):
     """What is measured. Every array has a first axis for the samples."""
 
     hamiltonians: np.ndarray
@@ -154,13 +154,13 @@ class _System(NamedTuple):
     is_batch: bool
 
 
-def _read_system(source: OperatorLike | Evolution, state: StateLike | None) -> _System:
+def _read_system(source: OperatorLike | Evolution, state: StateLike | None) -> _Measured:
     if not isinstance(source, Evolution):
         operator = as_hermitian(source, "hamiltonian")
         check_levels(operator.dim, MAX_DIM)
         start = starting_state(state, *operator.eigh)
         arrays = (array[None] for array in (operator.matrix, *operator.eigh, start))
-        return _System(*arrays, subsystem_dims(state), is_batch=False)  # type: ignore[call-arg]
+        return _Measured(*arrays, subsystem_dims(state), is_batch=False)  # type: ignore[call-arg]
     if state is not None:
         raise ValueError("initial_state cannot be given with a result, which has its own state.")
 
@@ -179,10 +179,10 @@ def _read_system(source: OperatorLike | Evolution, state: StateLike | None) -> _
             [s.reference.matrices(end) for s, end in zip(sweeps, ends, strict=True)]
         )
         energies, frames = np.linalg.eigh(hamiltonians)
-    return _System(hamiltonians, energies, frames, states, subsystem_dims(final), is_batch)
+    return _Measured(hamiltonians, energies, frames, states, subsystem_dims(final), is_batch)
 
 
-def _couple(system: _System, coupling: Coupling, progress: bool) -> tuple[np.ndarray, np.ndarray]:
+def _couple(system: _Measured, coupling: Coupling, progress: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return the terms of the joint states, and the weight outside each ground space."""
     columns = as_columns(system.states, system.states.ndim == 3)
     num_samples, dim, num_columns = columns.shape

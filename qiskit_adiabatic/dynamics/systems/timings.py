@@ -84,16 +84,30 @@ class Timing(ABC):
         return self if self.setting is None else self._with(self.setting.assign(assignment))
 
     def pick(self, samples: Any) -> Self:
-        """Return the timing of some samples of a batch."""
+        """Return the timing of some samples of a batch.
+
+        Args:
+            samples: An index, a slice or a mask.
+
+        Returns:
+            A timing with their settings; this one, if all samples share it.
+        """
         if self.setting is None or not self.setting.shape:
             return self
         return self._with(self.setting[samples])
 
     def with_setting(self, numbers: np.ndarray) -> Self:
-        """Return the same rule with one setting for each sample."""
+        """Return the same rule with other values for its one number, such as g.
+
+        Args:
+            numbers: One for each sample.
+
+        Returns:
+            A new timing.
+        """
         return self._with(_one_for_each_sample(numbers, "setting"))
 
-    def check(self, value: Any) -> None:
+    def _check(self, value: Any) -> None:
         """Raise if the setting is out of range."""
         _checks.positive(value, "The setting of timing")
 
@@ -125,17 +139,17 @@ class _Adjustable(Timing):
     def _store(self, value: Any) -> None:
         setting = value if isinstance(value, Expressions) else None
         if setting is None:
-            self.check(value)
+            self._check(value)
         elif not setting.parameters:
             numbers = setting.values()[:, 0]
-            self.check(numbers.min())
-            self.check(numbers.max())
+            self._check(numbers.min())
+            self._check(numbers.max())
             value = tuple(numbers.tolist()) if setting.shape else float(numbers[0])
             setting = setting if setting.shape else None
             object.__setattr__(self, self._name, value)
         object.__setattr__(self, "_setting", setting)
 
-    def check(self, value: Any) -> None:
+    def _check(self, value: Any) -> None:
         """Raise if the setting is out of range."""
         _checks.positive(value, self._name)
 
@@ -178,7 +192,14 @@ class ConstantSpeed(_Adjustable):
     g: Any
 
     def durations(self, track: Track) -> np.ndarray:
-        """Return ``g |θ|`` for each rotation of a track, in the shape of its angles."""
+        """Return ``g |θ|`` for each rotation.
+
+        Args:
+            track: A track or a batch.
+
+        Returns:
+            The times, in the shape of ``track.angles``.
+        """
         track = broadcast(track, self)
         return constant_speed(self.value(), track.angle_table).times.reshape(track.angles.shape)
 
@@ -234,7 +255,14 @@ class SmoothRamp(_Adjustable):
         return as_profile(self.shape, "shape")
 
     def durations(self, track: Track) -> np.ndarray:
-        """Return each rotation's share of ``g Σ|θ|``, in the shape of the track's angles."""
+        """Return each rotation's share of ``g Σ|θ|``.
+
+        Args:
+            track: A track or a batch.
+
+        Returns:
+            The times, in the shape of ``track.angles``.
+        """
         track = broadcast(track, self)
         return smooth_ramp(self.value(), track.angle_table).times.reshape(track.angles.shape)
 
@@ -261,13 +289,23 @@ class Resonant(_Adjustable):
 
     min_fidelity: Any
 
-    def check(self, value: Any) -> None:
+    def _check(self, value: Any) -> None:
         """Raise if the setting is out of range."""
         if _checks.positive(value, "min_fidelity", or_zero=True) >= 1:
             raise ValueError(f"min_fidelity must be below 1, got {value}.")
 
     def durations(self, track: Track) -> np.ndarray:
-        """Return the resonant times. A rotation that leaves the Hamiltonian alone takes none."""
+        """Return the resonant times. A rotation that leaves the Hamiltonian alone takes none.
+
+        Args:
+            track: A track or a batch.
+
+        Returns:
+            The times, in the shape of ``track.angles``.
+
+        Raises:
+            ValueError: If the track has more than two levels.
+        """
         require_two_levels(track.dim)
         track = broadcast(track, self)
         track.require_bound()

@@ -253,7 +253,14 @@ class Track:
             )
 
     def require_single(self, purpose: str) -> None:
-        """Raise a ``ValueError`` that names the purpose if this is a batch."""
+        """Refuse a batch.
+
+        Args:
+            purpose: What needs a single track, for the message.
+
+        Raises:
+            ValueError: If this is a batch.
+        """
         if self.shape:
             raise ValueError(f"{purpose} needs one track, not a batch; pick one with track[i].")
 
@@ -274,6 +281,11 @@ class Track:
         return self.angles if self.shape else self.angles[:, None]
 
     @property
+    def num_rotations(self) -> int:
+        """The number of rotations."""
+        return len(self._axes)
+
+    @property
     def dim(self) -> int:
         """The number of levels, D."""
         return self.hamiltonian.dim
@@ -291,7 +303,14 @@ class Track:
         return self._angles.shape[1:]
 
     def repeated(self, num_samples: int) -> "Track":
-        """Return a batch of copies of this single track."""
+        """Return a batch of copies of this single track.
+
+        Args:
+            num_samples: How many.
+
+        Returns:
+            The batch, which shares this track's memory.
+        """
         self.require_single("Making a batch")
         batch = copy.copy(self)
         batch._angles = np.broadcast_to(self._angles[:, None], (len(self._axes), num_samples))

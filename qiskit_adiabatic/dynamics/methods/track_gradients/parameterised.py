@@ -42,8 +42,8 @@ class ParameterisedRun:
         setting = None
         if timing.setting is not None:
             setting = timing.setting.values(values[:, columns[1]])[:, 0]
-            timing.check(setting.min())
-            timing.check(setting.max())
+            timing._check(setting.min())
+            timing._check(setting.max())
         self._run: TrackRun = simulator.run(axes, angles, setting, differentiable)
         self._shape = self._run.fidelity.shape
         num_samples = self._run.fidelity.size
