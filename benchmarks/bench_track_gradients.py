@@ -111,7 +111,7 @@ def diagonalising(jnp, dim):
     return outputs
 
 
-def integrating(is_open, tolerance, jnp, dim):
+def integrating(is_open, jnp, dim, tolerance):
     import dynamiqs as dq
     import jax
 
@@ -155,15 +155,14 @@ def with_jax(make_outputs, dim, size):
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    outputs = make_outputs(jnp, dim)
     vectors, angles, targets = map(jnp.asarray, problem(dim, size)[2:])
 
-    def loss(vectors, angles):
-        means, fidelities = outputs(vectors, angles)
+    def loss(vectors, angles, *settings):
+        means, fidelities = make_outputs(jnp, dim, *settings)(vectors, angles)
         return jnp.mean((means - targets) ** 2) + PENALTY * (1 - fidelities.mean())
 
     compiled = jax.jit(jax.value_and_grad(loss, (0, 1)))
-    return lambda: jax.block_until_ready(compiled(vectors, angles))
+    return lambda *settings: jax.block_until_ready(compiled(vectors, angles, *settings))
 
 
 def difference(peer, exact):
@@ -181,8 +180,9 @@ def run():
         if not is_open:
             trials["JAX"] = with_jax(closed_form if dim == 2 else diagonalising, dim, few)
         if (dim, size) == (2, 200):
-            for tolerance in 1e-5, 1e-6, 1e-7, 1e-8:
-                trials["dynamiqs"] = with_jax(partial(integrating, is_open, tolerance), dim, size)
+            solve = with_jax(partial(integrating, is_open), dim, size)
+            for tolerance in 1e-6, 3e-7, 1e-7, 3e-8, 1e-8:
+                trials["dynamiqs"] = partial(solve, tolerance)
                 if difference(trials["dynamiqs"], exact) < 1e-6:
                     break
         errors = {name: difference(peer, exact) for name, peer in trials.items()}

@@ -5,6 +5,7 @@ from .estimators.classifier import AdiabaticClassifier
 from .estimators.model import Verification
 from .estimators.regressor import AdiabaticRegressor
 from .networks.adjoint import AdjointQNN
+from .networks.evolution import EvolutionQNN
 from .networks.sampler import AdjointSamplerQNN
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "AdiabaticRegressor",
     "AdjointQNN",
     "AdjointSamplerQNN",
+    "EvolutionQNN",
     "Verification",
     "make_circle",
     "make_interval",

@@ -123,7 +123,7 @@ class Track:
         """Return the track with one rotation for each gate of a circuit.
 
         Args:
-            circuit: A unitary circuit.
+            circuit: A unitary circuit. Its parameters become the track's.
             hamiltonian: The starting Hamiltonian. The default is ``-ΣZ``, whose ground state is
                 the all-zero state from which a circuit starts.
 
