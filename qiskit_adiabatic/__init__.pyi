@@ -44,3 +44,4 @@ from .dynamics import optimize_schedule as optimize_schedule
 from .dynamics import peak_field as peak_field
 from .dynamics import propagator as propagator
 from .dynamics import value_and_gradient as value_and_gradient
+from .learning import EvolutionQNN as EvolutionQNN
