@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator, Pauli, PauliList, SparseObservable, SparsePauliOp
-from scipy import sparse
+from scipy import linalg, sparse
 
 from .. import _checks
 from ._coordinates import to_matrices
@@ -153,7 +153,7 @@ def hermitian_parts(operator: OperatorLike, name: str) -> tuple[Hermitian, Hermi
     """Return the Hermitian A and B of an operator A + iB. B is None if it is only rounding."""
     data = as_operator(operator, name)
     imaginary = _hermitian_part(-1j * data)
-    is_hermitian = _largest(imaginary.data, name) <= _ROUNDING * _largest(data, name)
+    is_hermitian = _largest(imaginary.data) <= _ROUNDING * _largest(data)
     return _hermitian_part(data), None if is_hermitian else imaginary
 
 
@@ -226,7 +226,7 @@ def _read_pauli_sum(operator: str | Pauli | SparsePauliOp, name: str) -> SparseP
         raise TypeError(f"{name} has unbound parameters in its coefficients.") from None
     if terms.coeffs.dtype != complex:
         terms = SparsePauliOp(terms.paulis, coeffs)
-    _largest(terms, name)
+    _check_finite(coeffs, name)
     if not terms.num_qubits:
         raise ValueError(f"{name} must act on at least one qubit.")
     if len(terms) == 1:
@@ -241,10 +241,10 @@ def _read_matrix(operator: Any, name: str) -> Any:
     if is_operator_list(operator):
         raise TypeError(f"{name} must be one operator, got a list of {len(operator)}.")
     try:
-        matrix: Any = (
-            sparse.csr_array(operator) if sparse.issparse(operator) else np.asarray(operator)
-        )
-        matrix = matrix.astype(complex)
+        if sparse.issparse(operator):
+            matrix: Any = sparse.csr_array(operator).astype(complex)
+        else:
+            matrix = np.asarray(operator).astype(complex, order="C")
     except (TypeError, ValueError):
         raise TypeError(
             f"{name} must be a Pauli label, a Qiskit operator, a matrix or a Gell-Mann vector, "
@@ -257,7 +257,7 @@ def _read_matrix(operator: Any, name: str) -> Any:
             f"{name} must be a square matrix of at least two levels or a vector of length "
             f"D**2 - 1, got shape {matrix.shape}."
         )
-    _largest(matrix, name)
+    _check_finite(matrix.data if sparse.issparse(matrix) else matrix, name)
     return matrix
 
 
@@ -265,9 +265,11 @@ def _require_hermitian(data: Any, rounding: float, name: str) -> Hermitian:
     """Return the Hermitian part of what :func:`as_operator` gave, if the rest is only rounding."""
     if isinstance(data, SparsePauliOp):
         defect = abs(data.coeffs.imag).max()
-    else:
+    elif sparse.issparse(data) or not linalg.ishermitian(data):
         defect = abs(data - data.conj().T).max()
-    if defect and defect > rounding * _largest(data, name):
+    else:
+        return Hermitian(read_only(data), len(data))
+    if defect and defect > rounding * _largest(data):
         raise ValueError(f"{name} must be Hermitian, but differs from its adjoint by {defect:.3g}.")
     return _hermitian_part(data)
 
@@ -290,16 +292,19 @@ def _read_only_sum(terms: SparsePauliOp) -> SparsePauliOp:
     return terms
 
 
-def _largest(data: Any, name: str) -> float:
-    """Return the size of the largest coefficient or entry, which must be finite."""
+def _largest(data: Any) -> float:
+    """Return the size of the largest coefficient or entry."""
     if isinstance(data, SparsePauliOp):
         data = data.coeffs
     elif sparse.issparse(data):
         data = data.data
-    largest = float(abs(data).max(initial=0))
-    if not math.isfinite(largest):
+    return float(abs(data).max(initial=0))
+
+
+def _check_finite(entries: np.ndarray, name: str) -> None:
+    """Refuse coefficients or entries that are NaN or infinite."""
+    if not np.isfinite(entries).all():
         raise ValueError(f"{name} must be finite, but contains NaN or infinity.")
-    return largest
 
 
 def _is_shared(terms: SparsePauliOp) -> bool:
