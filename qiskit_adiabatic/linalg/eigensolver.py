@@ -7,9 +7,10 @@ only until it has settled what lies below that.
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from operator import methodcaller
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from . import subspace
 from .degeneracy import ROUNDING, TIE_SHARE, multiplets, tie, whole_count
 from .matrix_free import Combination, MatrixFree, as_matrix_free
 from .searches import SMALL_DIM, Screening, Search, Target, start_search
-from .sectors import Sector
+from .sectors import PauliString, Sector
 from .symmetry import Symmetries
 
 # The sparse matrices of all sectors are held at once, so they must stay within 1.6 GB.
@@ -30,6 +31,11 @@ _MAX_SPARSE_ENTRIES = 2**27
 _MIN_THREADED_DENSE_DIM = 1024
 # From this size on, a sector spends most of its time in kernels, which other threads can overlap.
 _MIN_THREADED_DIM = 2**13
+# On spin chains, sectors saved time from either of these on.
+_MIN_SPLIT_DIM = 2**12
+_MIN_SPLIT_COUNT = 12
+
+_Block: TypeAlias = tuple[Sector, Combination]  # a sector, and the operators restricted to it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,13 +123,14 @@ class LevelSolver:
         return Symmetries(self.operators)
 
     @cached_property
-    def _blocks(self) -> list[tuple[Sector, Combination]]:
-        """The sectors that are searched, each with the operators restricted to it."""
-        sectors = [Sector(self.dim)]
-        if self.dim > SMALL_DIM // 2:
-            sectors = self.symmetries.sectors(_MAX_SPARSE_ENTRIES)
+    def _whole_space(self) -> list[_Block]:
+        return [(Sector(self.dim), Combination(self.operators))]
 
-        def restrict(sector: Sector) -> tuple[Sector, Combination]:
+    @cached_property
+    def _sectors(self) -> list[_Block]:
+        sectors = self.symmetries.sectors(_MAX_SPARSE_ENTRIES)
+
+        def restrict(sector: Sector) -> _Block:
             return sector, Combination([sector.restrict(term) for term in self.operators])
 
         return _on_threads(restrict, sectors, [sector.dim for sector in sectors])
@@ -160,7 +167,9 @@ class LevelSolver:
                 most = count + subspace.MAX_MULTIPLET
                 subspace.check_multiplet(self.symmetries.least_multiplicity, most)
         weights = np.asarray(weights, float)
-        parts = [combination.at(weights) for _, combination in self._blocks]
+        blocks = self._sectors if self._repays_splitting(count) else self._whole_space
+        sectors = [sector for sector, _ in blocks]
+        parts = [combination.at(weights) for _, combination in blocks]
         is_large_and_dense = any(
             isinstance(part.data, np.ndarray) and part.dim >= _MIN_THREADED_DENSE_DIM
             for part in parts
@@ -173,81 +182,105 @@ class LevelSolver:
             distance = float(tie(low, high))
             residual = max(tolerance * (high - low), ROUNDING * max(-low, high))
             target = Target(count, math.inf, distance, residual, whole, report)
-            target = self._settle(searches, target)
-        return self._gather(searches, target)
+            target = _settle(sectors, searches, target)
+        return _gather(sectors, searches, target)
 
-    def _settle(self, searches: list[Search], target: Target) -> Target:
-        """Advance the searches, in place, until they agree on the last wanted level."""
-        is_finished = False
-        while True:
-            level = self._last_level(searches, target)
-            target = replace(target, level=level)
-            pending = [i for i, search in enumerate(searches) if not search.is_settled(target)]
-            if not pending and is_finished:
-                return target
-            # Screening waits for the others, since a lower ceiling spares it work.
-            active = [i for i in pending if not isinstance(searches[i], Screening)] or pending
-            is_finished = not pending
-            if is_finished:
-                searches[:] = [search.finish(target) for search in searches]
-                continue
-            chosen = [searches[i] for i in active]
-            dims = [search.operator.dim for search in chosen]
-            advanced = _on_threads(lambda search, aim=target: search.advance(aim), chosen, dims)
-            for i, search in zip(active, advanced, strict=True):
-                searches[i] = search
-            target.report()
+    def _repays_splitting(self, count: int) -> bool:
+        """Tell whether sectors save more than the overhead of a search in each."""
+        if self.dim <= SMALL_DIM:
+            return False
+        is_dense = any(isinstance(term.data, np.ndarray) for term in self.operators)
+        return is_dense or self.dim >= _MIN_SPLIT_DIM or count >= _MIN_SPLIT_COUNT
 
-    def _last_level(self, searches: list[Search], target: Target) -> float:
-        """Return the present estimate of the last wanted level, or infinity if there is none."""
-        most = target.count + subspace.MAX_MULTIPLET
+
+def _settle(sectors: list[Sector], searches: list[Search], target: Target) -> Target:
+    """Advance the searches, in place, until they agree on the last wanted level."""
+    has_vectors = False
+    while True:
+        target = target._replace(level=_last_level(sectors, searches, target))
+        pending = [i for i, search in enumerate(searches) if not search.is_settled(target)]
+        if not pending and has_vectors:
+            return target
+        has_vectors = not pending
+        if not pending:
+            searches[:] = [search.finish(target) for search in searches]
+            continue
+        # Screening waits for the others, since a lower ceiling spares it work.
+        active = [i for i in pending if not isinstance(searches[i], Screening)] or pending
+        chosen = [searches[i] for i in active]
+        dims = [search.operator.dim for search in chosen]
+        advanced = _on_threads(methodcaller("advance", target), chosen, dims)
+        for i, search in zip(active, advanced, strict=True):
+            searches[i] = search
+        target.report()
+
+
+def _last_level(sectors: list[Sector], searches: list[Search], target: Target) -> float:
+    """Return the present estimate of the last wanted level, or infinity if there is none."""
+    pooled = searches[0].energies
+    if not sectors[0].is_whole_space:
+        most = target.num_levels + subspace.MAX_MULTIPLET
         estimates = [
             search.energies[:most].repeat(len(sector.copies))
-            for search, (sector, _) in zip(searches, self._blocks, strict=True)
+            for sector, search in zip(sectors, searches, strict=True)
         ]
         pooled = np.sort(np.concatenate(estimates))
-        if len(pooled) < target.count:
-            return math.inf
-        count = whole_count(pooled, target.count, target.distance) if target.whole else target.count
-        return float(pooled[count - 1])
+    if len(pooled) < target.num_levels:
+        return math.inf
+    count = (
+        whole_count(pooled, target.num_levels, target.distance)
+        if target.whole
+        else target.num_levels
+    )
+    return float(pooled[count - 1])
 
-    def _gather(self, searches: list[Search], target: Target) -> Levels:
-        """Merge the wanted levels of all sectors, with their vectors in the whole space."""
-        sources = [
-            (sector, copy, search, target.count_in(search.energies))
-            for search, (sector, _) in zip(searches, self._blocks, strict=True)
-            for copy in sector.copies
-            if target.count_in(search.energies)
-        ]
-        total = sum(count for *_, count in sources)
-        if target.whole and self.dim > MAX_DENSE_DIM:
-            subspace.check_multiplet(total, target.count + subspace.MAX_MULTIPLET)
-            subspace.check_block(total, self.dim)
-        energies = np.concatenate([search.energies[:count] for *_, search, count in sources])
-        order = np.argsort(energies, kind="stable")[: total if target.whole else target.count]
-        is_whole = total == len(order) and all(
-            search.is_whole(target) and not (search.energies[count:][:1] <= target.ceiling).any()
-            for *_, search, count in sources
-        )
-        residual = max(search.residual for search in searches)
-        return Levels(
-            energies[order], self._vectors(sources, order), residual, target.distance, is_whole
-        )
 
-    def _vectors(self, sources: list[tuple], order: np.ndarray) -> np.ndarray:
-        """Return as columns the vectors that have these places in the list of all sources."""
-        if sources[0][0].is_whole_space:
-            return sources[0][2].rows(len(order)).T.copy(order="F")
-        rows = np.zeros((len(order), self.dim))
-        first = 0
-        for sector, copy, search, count in sources:
-            places = np.flatnonzero((first <= order) & (order < first + count))
-            first += count
-            for place, row in zip(places, search.rows(len(places)), strict=False):
-                vector = sector.embed(row, copy)
-                rows = rows.astype(np.result_type(rows, vector), copy=False)
-                rows[place] = vector
-        return rows.T
+class _Source(NamedTuple):
+    """One copy of a sector that holds wanted levels, and how many."""
+
+    sector: Sector
+    copy: PauliString
+    search: Search
+    num_wanted: int
+
+
+def _gather(sectors: list[Sector], searches: list[Search], target: Target) -> Levels:
+    """Merge the wanted levels of all sectors, with their vectors in the whole space."""
+    sources = [
+        _Source(sector, copy, search, num_wanted)
+        for sector, search in zip(sectors, searches, strict=True)
+        if (num_wanted := target.count_in(search.energies))
+        for copy in sector.copies
+    ]
+    energies = np.concatenate([each.search.energies[: each.num_wanted] for each in sources])
+    dim = sectors[0].full_dim
+    if target.whole and dim > MAX_DENSE_DIM:
+        subspace.check_multiplet(len(energies), target.num_levels + subspace.MAX_MULTIPLET)
+        subspace.check_block(len(energies), dim)
+    order = np.argsort(energies, kind="stable")
+    if not target.whole:
+        order = order[: target.num_levels]
+    num_seen = sum(each.search.energies.searchsorted(target.ceiling, "right") for each in sources)
+    is_whole = num_seen == len(order) and all(search.is_whole(target) for search in searches)
+    residual = max(search.residual for search in searches)
+    vectors = _vectors(sources, order)
+    return Levels(energies[order], vectors, residual, target.distance, bool(is_whole))
+
+
+def _vectors(sources: list[_Source], order: np.ndarray) -> np.ndarray:
+    """Return as columns the vectors that have these places among those of all the sources."""
+    if sources[0].sector.is_whole_space:
+        return sources[0].search.rows(len(order)).copy().T
+    rows = np.zeros((len(order), sources[0].sector.full_dim))
+    first = 0
+    for sector, copy, search, num_wanted in sources:
+        places = np.flatnonzero((first <= order) & (order < first + num_wanted))
+        first += num_wanted
+        for place, row in zip(places, search.rows(len(places)), strict=True):
+            vector = sector.embed(row, copy)
+            rows = rows.astype(np.result_type(rows, vector), copy=False)
+            rows[place] = vector
+    return rows.T
 
 
 def _on_threads(function: Callable[..., Any], items: Sequence[Any], dims: list[int]) -> list[Any]:

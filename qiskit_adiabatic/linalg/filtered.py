@@ -10,11 +10,12 @@ import math
 import numpy as np
 
 from .._kernels.krylov import orthonormalize
+from .._kernels.threads import spread
 from .matrix_free import MatrixFree
 from .subspace import fill_randomly, rotate
 
 # What p may reach on the lowest level. More would save vectors but waste products and digits.
-_AMPLIFICATION = 3e3
+_AMPLIFICATION = 2e4
 _MAX_DEGREE = 60
 
 
@@ -46,7 +47,9 @@ class FilteredLanczos:
         degree = math.acosh(_AMPLIFICATION) / self._growth_rate(interval[0])
         self._degree = 2 * max(round(min(degree, _MAX_DEGREE) / 2), 1)
         self._rng = np.random.default_rng(block)
-        self._basis = operator.zeros(capacity + block)
+        self._seconds_per_block = block * self._degree * operator.prepared.seconds
+        self._basis = operator.zeros(capacity + 2 * block)  # the last block is spare room
+        self._floats = self._basis.view(float)
         # Row j holds the components of p(H) times basis vector j.
         self._images = np.zeros((capacity, capacity + block), operator.dtype)
         self.size = 0
@@ -60,12 +63,9 @@ class FilteredLanczos:
 
     def extend(self, num_blocks: int) -> None:
         """Add blocks as far as there is room, and renew the estimates."""
-        _, cutoff, high = self.interval
         for _ in range(min(num_blocks, (self.capacity - self.size) // self.block)):
             first_new = self.size + self.block
-            new = self._basis[first_new : first_new + self.block]
-            new[:] = self._basis[self.size : first_new]
-            self.operator.filter(new, [self._degree] * self.block, cutoff, high)
+            spread(self._filter_next, self.block, self._seconds_per_block)
             for source in range(self.size, first_new):
                 row = source + self.block
                 length = orthonormalize(self._basis, row, 2 * self.block, self._images[source])
@@ -92,6 +92,14 @@ class FilteredLanczos:
         """Return the vectors of the lowest ``count`` levels, as rows."""
         rows = self.operator.zeros(count)
         return np.matmul(self._coordinates[:, :count].T, self._basis[: self.size], out=rows)
+
+    def _filter_next(self, start: int, stop: int) -> None:
+        """Put p(H) times some vectors of the following block into the block after it."""
+        _, cutoff, high = self.interval
+        for j in range(start, stop):
+            new = self._floats[self.size + self.block + j]
+            new[:] = self._floats[self.size + j]
+            self.operator.chebyshev(new, self._floats[-1 - j], self._degree, cutoff, high)
 
     def _growth_rate(self, energy: float) -> float:
         """Return the logarithm of what each degree multiplies a level by."""

@@ -12,7 +12,7 @@ from .degeneracy import tie
 from .matrix_free import MatrixFree
 
 # After this many steps from a random vector, the outer nodes are within about 1% of the ends.
-BOUNDING_STEPS = 28
+BOUNDING_STEPS = 24
 _BOUND_MARGIN = 0.01  # of the width
 _MAX_STEPS = 20_000
 _STEPS_PER_CHECK = 12

@@ -127,7 +127,7 @@ class MatrixFree(LinearOperator):
                     j = queue.pop()
                 except IndexError:
                     return
-                self._chebyshev(rows[j].view(float), spare, int(degrees[j]), cutoff, high)
+                self.chebyshev(rows[j].view(float), spare, int(degrees[j]), cutoff, high)
 
         try:
             spread(work, len(rows), self.prepared.seconds * sum(degrees))
@@ -135,7 +135,8 @@ class MatrixFree(LinearOperator):
             queue.clear()  # so that Ctrl-C also stops the other threads
 
     @cached_property
-    def _chebyshev(self) -> Any:
+    def chebyshev(self) -> Any:
+        """The filter of one vector: ``chebyshev(floats, spare, degree, cutoff, high)``."""
         prepared = self.prepared
         if prepared.seconds > _SLOW_PRODUCT:
             prepared = prepared._replace(operators=[partial(krylov.apply, prepared.operators)])

@@ -10,8 +10,7 @@ to subspace iteration.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,12 +40,11 @@ _MAX_RESTARTS = 12
 _SLOW_PRODUCT = 1e-5
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """What is asked of every sector.
 
     Attributes:
-        count: The number of levels that are wanted from all sectors together.
+        num_levels: The number of levels that are wanted from all sectors together.
         level: The present estimate of the last of them.
         distance: Levels this close are degenerate.
         residual: The largest norm that a residual may have.
@@ -54,7 +52,7 @@ class Target:
         report: Called after each piece of work.
     """
 
-    count: int
+    num_levels: int
     level: float
     distance: float
     residual: float
@@ -69,7 +67,7 @@ class Target:
     def count_in(self, energies: np.ndarray) -> int:
         """Return how many of a sector's ascending levels are wanted."""
         count = int(energies.searchsorted(self.ceiling, "right"))
-        return count if self.whole else min(count, self.count)
+        return count if self.whole else min(count, self.num_levels)
 
 
 class Search(ABC):
@@ -164,7 +162,7 @@ class _Solved(Search):
         return self._floor > target.ceiling
 
     def advance(self, target: Target) -> Search:
-        count = max(min(2 * len(self.energies), target.count), len(self.energies) + 1)
+        count = max(min(2 * len(self.energies), target.num_levels), len(self.energies) + 1)
         return _iterated(self, count, self._rows, target)
 
     def rows(self, count: int) -> np.ndarray:
@@ -233,7 +231,9 @@ class Screening(Search):
         above_ceiling = ceiling + max(0.5 * (ceiling - low), 0.05 * (high - low))
         # The weights of the nodes before one bound the share of the levels below it from below.
         levels_below = self.operator.dim * (self._rule.weights.cumsum() - self._rule.weights)
-        above_enough = self.energies[levels_below >= 2 * target.count + 4].min(initial=math.inf)
+        above_enough = self.energies[levels_below >= 2 * target.num_levels + 4].min(
+            initial=math.inf
+        )
         cutoff = min(above_ceiling, above_enough)
         return float(np.clip(cutoff, low + 1e-4 * (high - low), low + 0.9 * (high - low)))
 
@@ -253,7 +253,7 @@ class _Filtered(Search):
         self.bounds = bounds
         self._spare = int(np.clip(_SPARE_ENTRIES // operator.dim, *_SPARE_VECTORS)) + 2 * block
         # Memory is only taken up once the rows are written.
-        capacity = min(self._room_for(target.count + _LAST_BLOCK), operator.dim - 2 * block)
+        capacity = min(self._room_for(target.num_levels + _LAST_BLOCK), operator.dim - 2 * block)
         self._run = FilteredLanczos(operator, interval, block, capacity)
         self._blocks_per_check = 2 if operator.prepared.seconds > _SLOW_PRODUCT else 4
         self._run.extend(min(3 * self._blocks_per_check, self._room_for(1) // block))
@@ -275,7 +275,7 @@ class _Filtered(Search):
         is_cut_off = target.ceiling >= run.interval[1]
         patience = run.capacity if is_cut_off else _MAX_RESTARTS * room
         if is_saturated or run.num_filtered > patience or wanted + 4 * run.block > room:
-            count = target.count if is_cut_off else max(wanted, 1)
+            count = target.num_levels if is_cut_off else max(wanted, 1)
             return _iterated(self, count, run.best_rows(wanted), target)
         if run.size + run.block > room:
             run.shrink(wanted + (room - wanted) // 3)

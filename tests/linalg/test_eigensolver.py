@@ -1,5 +1,7 @@
 """Matrix-free products and the block eigensolver, against dense linear algebra."""
 
+from functools import cache
+
 import numba
 import numpy as np
 import pytest
@@ -9,18 +11,17 @@ from qiskit.quantum_info import SparsePauliOp, random_hermitian, random_pauli_li
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 
+from benchmarks.spin_chains import chain
 from qiskit_adiabatic.algebra import Hermitian, as_hermitian
-from qiskit_adiabatic.linalg import DegeneracyError, LevelSolver, MatrixFree, lowest_levels
+from qiskit_adiabatic.linalg import (
+    DegeneracyError,
+    LevelSolver,
+    MatrixFree,
+    eigensolver,
+    lowest_levels,
+    searches,
+)
 from qiskit_adiabatic.linalg.lanczos import Lanczos, bounds, ground_weight
-
-
-def chain(n, ring=False, **couplings):
-    terms = [
-        (label, [(i + j) % n for j in range(len(label))], value)
-        for label, value in couplings.items()
-        for i in range(n if ring else n + 1 - len(label))
-    ]
-    return SparsePauliOp.from_sparse_list(terms, n)
 
 
 def ladder(dim):
@@ -70,10 +71,24 @@ def test_products_with_shared_tiles_on_threads():
     np.testing.assert_allclose(free @ v, operator.to_matrix(sparse=True) @ v, atol=1e-12)
 
 
+@pytest.fixture(params=["whole space", "sectors"])
+def splitting(request, monkeypatch):
+    """Also split operators that are small enough for a dense matrix to check."""
+    if request.param == "sectors":
+        monkeypatch.setattr(eigensolver, "_MIN_SPLIT_DIM", 0)
+        monkeypatch.setattr(searches, "SMALL_DIM", 64)
+
+
+@cache
+def hermitian(name):
+    return as_hermitian(OPERATORS[name])
+
+
+@pytest.mark.usefixtures("splitting")
 @pytest.mark.parametrize("count", [1, 7])
 @pytest.mark.parametrize("name", OPERATORS)
 def test_lowest_levels_are_whole_multiplets(name, count):
-    operator = as_hermitian(OPERATORS[name])
+    operator = hermitian(name)
     exact = operator.eigh[0]
     scale = np.ptp(exact) + 1e-3 * abs(exact).max()
     levels = lowest_levels(operator, count)
@@ -87,9 +102,10 @@ def test_lowest_levels_are_whole_multiplets(name, count):
     assert np.iscomplexobj(vectors) == operator.matrix.imag.any()
 
 
+@pytest.mark.usefixtures("splitting")
 @pytest.mark.parametrize("name", OPERATORS)
 def test_a_multiplet_may_be_cut(name):
-    operator = as_hermitian(OPERATORS[name])
+    operator = hermitian(name)
     exact = operator.eigh[0]
     scale = np.ptp(exact) + 1e-3 * abs(exact).max()
     levels = LevelSolver([operator]).solve([1], 4, whole=False)
@@ -118,12 +134,12 @@ def test_planted_multiplets_and_clusters_are_found(seed):
 
 
 def test_operators_are_scipy_linear_operators():
-    hermitian = as_hermitian(OPERATORS["complex"])
-    operator, exact = MatrixFree(hermitian), hermitian.eigh[0]
+    given = hermitian("complex")
+    operator, exact = MatrixFree(given), given.eigh[0]
     assert isinstance(operator, LinearOperator)
     assert eigsh(operator, 1, which="SA")[0] == pytest.approx(exact[0])
-    opaque = Hermitian(aslinearoperator(hermitian.matrix), 512)
-    mixed = LevelSolver([opaque, hermitian]).solve([3, -1], 3)
+    opaque = Hermitian(aslinearoperator(given.matrix), 512)
+    mixed = LevelSolver([opaque, given]).solve([3, -1], 3)
     np.testing.assert_allclose(mixed.energies[:3], 2 * exact[:3])
 
 
@@ -141,7 +157,7 @@ def test_levels_match_free_fermions_on_any_number_of_threads(monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(set(OPERATORS) - {"cluster"}))
 def test_ground_weight_and_bounds(name):
-    operator = as_hermitian(OPERATORS[name])
+    operator = hermitian(name)
     energies, vectors = operator.eigh
     ground = vectors[:, energies <= energies[0] + 1e-10 * np.ptp(energies)]
     free, noise = MatrixFree(operator), np.random.default_rng(0).normal(size=operator.dim)

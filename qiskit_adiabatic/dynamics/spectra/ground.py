@@ -11,7 +11,7 @@ from ...linalg.matrix_free import Combination
 from ..systems.hamiltonian import TimeDependentHamiltonian
 from ..systems.states import probabilities
 from .continuity import with_fixed_phases
-from .sweeps import SweepLevels
+from .sweeps import GROUND_STATE_TOLERANCE, SweepLevels
 
 _MAX_BATCHED_DIM = 32  # up to here, all levels at all times cost less than a loop over the times
 _ENTRIES_PER_BATCH = 2**20
@@ -25,12 +25,17 @@ def ground_state(hamiltonian: TimeDependentHamiltonian) -> np.ndarray:
     Raises:
         ValueError: If it is degenerate.
     """
-    found = SweepLevels(hamiltonian).at(hamiltonian.start, 1, whole=False)
+    levels = SweepLevels(hamiltonian)
+    found = levels.at(hamiltonian.start, 1, whole=False)
     if not found.is_whole:
         raise ValueError(
             f"H({hamiltonian.start:g}) has a degenerate ground state; pass initial_state."
         )
-    return with_fixed_phases(found.vectors)[:, 0].astype(complex)
+    vectors = found.vectors
+    if found.residual:  # An iteration may leave a trace of other sectors, which hides symmetry.
+        sector = levels.solver.symmetries.sector_of(vectors, GROUND_STATE_TOLERANCE)
+        vectors = sector.embed(sector.project(vectors))
+    return with_fixed_phases(vectors)[:, 0].astype(complex)
 
 
 def ground_fidelities(

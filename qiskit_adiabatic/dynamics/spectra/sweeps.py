@@ -14,7 +14,7 @@ from ...linalg.matrix_free import check_qubits
 from ..systems.hamiltonian import TimeDependentHamiltonian
 
 # A unique ground state has every symmetry exactly, so this only has to exceed the solver's error.
-_GROUND_STATE_TOLERANCE = 1e-3
+GROUND_STATE_TOLERANCE = 1e-3
 _NEGLIGIBLE_PROBABILITY = 1e-14
 
 
@@ -67,7 +67,7 @@ class SweepLevels:
             first = self.at(self.hamiltonian.start, 1, whole=False)
             if not first.is_whole:  # A degenerate ground level does not say where a run starts.
                 return everything
-            sector = symmetries.sector_of(first.vectors, _GROUND_STATE_TOLERANCE)
+            sector = symmetries.sector_of(first.vectors, GROUND_STATE_TOLERANCE)
         else:
             return everything
         return sector if sector.dim > 1 else everything  # A lone state has no gap of its own.

@@ -288,7 +288,8 @@ class _TraceSampler:
             :, None
         ]
         # An error in F or E is T times one in S, until T is too small to tell levels apart.
-        coldest = 10 * self._resolution / self._tolerance or 1.0
+        blur = self._resolution + _ROUNDING * max(-self._low, self._high)
+        coldest = 10 * blur / self._tolerance or 1.0
         scales[:ENTROPY] = scales[ENTROPY] * self._temperatures + coldest
         return self._tolerance * scales
 
