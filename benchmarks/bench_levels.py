@@ -1,12 +1,13 @@
-"""The 16 lowest levels of 16-qubit chains, against SciPy's ``eigsh`` and ``lobpcg``.
+"""The 16 lowest levels of 16-qubit chains, against SciPy's `eigsh` and `lobpcg`.
 
-The chains are the critical transverse-field Ising model and the Heisenberg model, with open ends.
-Every time includes building the solver's own form of the operator; SciPy gets a real CSR matrix
-from Qiskit. Each solver runs at the loosest power of ten that gives all 16 energies to 1e-8; for
-Heisenberg ``eigsh`` needs a tight one, or it skips members of multiplets, and on 20 qubits it can
-skip them even so. A peer is stopped once it is slower than the best peer before it. Memory is the
-growth of a new process. The reference is the free-fermion solution for Ising, and for Heisenberg a
-run of ours with residuals below 1e-11, which the peers confirm on 16 qubits.
+The open chains are the critical transverse-field Ising model and the Heisenberg model. The rings
+are Ising models with random couplings and transverse fields; random longitudinal fields leave the
+second with no symmetry. Every time includes building the solver's own form of the operator; SciPy
+gets a real CSR matrix from Qiskit. Each solver runs at a loose tolerance that gives all 16 energies
+to 1e-8; for Heisenberg `eigsh` needs a tight one, or it skips members of multiplets. A peer is
+stopped once it is slower than the best peer before it, and one that misses a level is not counted.
+Memory is the growth of a new process. The reference is the free-fermion solution for the Ising
+chain, and otherwise a run of ours with residuals below 1e-10 of the width, which `eigsh` confirms.
 """
 
 import contextlib
@@ -17,42 +18,44 @@ import time
 import warnings
 
 import numpy as np
-from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 from scipy.sparse.linalg import eigsh, lobpcg
 from threadpoolctl import threadpool_limits
 
 from qiskit_adiabatic.algebra import as_hermitian
-from qiskit_adiabatic.linalg.eigensolver import lowest_levels
+from qiskit_adiabatic.linalg import lowest_levels
 
 from .harness import duration
+from .spin_chains import chain, free_chain
 
 COUNT = 16
-RUNS = [("ours", None), ("eigsh", 1), ("eigsh", None), ("lobpcg", None)]  # with BLAS threads
-TOLERANCES = {
-    "Ising": {"ours": 1e-6, "eigsh": 1e-5, "lobpcg": 1e-4},
-    "Heisenberg": {"ours": 1e-6, "eigsh": 1e-11, "lobpcg": 1e-4},
-}
+ACCURACY = 1e-8
+MODELS = ["Ising", "Heisenberg", "Random ring", "Random tilted ring"]
+PEERS = [("eigsh", 1), ("eigsh", None), ("lobpcg", None)]  # with BLAS threads
+TOLERANCES = {"Ours": 1e-6, "eigsh": 1e-6, "lobpcg": 1e-4}
 
 
-def chain(model, n):
-    bonds = ["ZZ"] if model == "Ising" else ["XX", "YY", "ZZ"]
-    terms = [(bond, [i, i + 1], 1) for bond in bonds for i in range(n - 1)]
-    return SparsePauliOp.from_sparse_list(
-        terms + [("X", [i], 1) for i in range(n) if len(bonds) == 1], n
-    )
+def operator_of(model, n):
+    if model == "Ising":
+        return free_chain(model, n)[0]
+    if model == "Heisenberg":
+        return chain(n, XX=1, YY=1, ZZ=1)
+    rng = np.random.default_rng(7)
+    bonds, fields = rng.uniform(0.5, 1.5, (2, n))
+    tilts = 0.3 * rng.normal(size=n) if "tilted" in model else 0
+    return chain(n, ring=True, ZZ=bonds, X=fields, Z=tilts).simplify()
 
 
 def reference(model, n):
-    if model == "Heisenberg":
-        return lowest_levels(as_hermitian(chain(model, n)), COUNT, tolerance=1e-13).energies[:COUNT]
-    modes = np.linalg.svd(np.eye(n) + np.eye(n, k=1), compute_uv=False)
-    filled = np.array(list(itertools.product([0, 2], repeat=min(n, COUNT))))
-    return np.sort(filled @ modes[-COUNT:])[:COUNT] - modes.sum()
+    if model != "Ising":
+        return lowest_levels(as_hermitian(operator_of(model, n)), COUNT).energies[:COUNT]
+    modes = free_chain(model, n)[1]
+    filled = np.array(list(itertools.product([0, 1], repeat=min(n, COUNT))))
+    return np.sort(filled @ modes[-COUNT:])[:COUNT] - modes.sum() / 2
 
 
 def solve(solver, operator, tolerance):
-    if solver == "ours":
+    if solver == "Ours":
         return lowest_levels(as_hermitian(operator), COUNT, tolerance=tolerance).energies[:COUNT]
     matrix = operator.to_matrix(sparse=True)
     parts = matrix.data.real.copy(), matrix.indices.astype("i4"), matrix.indptr.astype("i4")
@@ -67,38 +70,45 @@ def solve(solver, operator, tolerance):
         return np.sort(lobpcg(matrix, start, largest=False, tol=tolerance, maxiter=1000)[0])
 
 
-def _measure(solver, model, n, tolerance, threads):
+def _measure(solver, model, n, threads):
     threadpool_limits(threads)
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-    energies = solve(solver, chain(model, n), tolerance)
+    tolerance = 1e-11 if (solver, model) == ("eigsh", "Heisenberg") else TOLERANCES[solver]
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    start = time.perf_counter()
+    energies = solve(solver, operator_of(model, n), tolerance)
     seconds = time.perf_counter() - start
     return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024, energies
 
 
-def _in_new_process(job, patience):
+def _in_new_process(solver, model, n, threads, patience):
     """Return the job's seconds, memory and energies, or None if it runs out of patience."""
-    with multiprocessing.get_context("forkserver").Pool(1) as pool:
-        pool.apply(_measure, (job[0], job[1], 9, 1e-6, 1))  # starts the process and loads the code
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    with context.Pool(1) as pool:
+        pool.apply(_measure, (solver, model, 13 if solver == "Ours" else 8, 1))  # loads the code
         with contextlib.suppress(multiprocessing.TimeoutError):
-            return pool.apply_async(_measure, job).get(patience)
+            return pool.apply_async(_measure, (solver, model, n, threads)).get(patience)
 
 
-def rows(n):
-    for model, tolerances in TOLERANCES.items():
-        exact, row, times = reference(model, n), {"Case": f"{model}, {n} qubits"}, {}
-        for solver, threads in RUNS:
+def rows(n, models, peers):
+    for model in models:
+        exact = reference(model, n)
+        row, times = {"Case": f"{model}, {n} qubits"}, {}
+        for solver, threads in [("Ours", None), *peers]:
             patience = times.get("eigsh")
-            trial = _in_new_process((solver, model, n, tolerances[solver], threads), patience)
-            name = solver.replace("ours", "Ours")
+            trial = _in_new_process(solver, model, n, threads, patience)
             if trial is None:
-                row.setdefault(name, f"stopped after {duration(patience)}")
-            else:
-                times[solver], memory, energies = trial
-                error = abs(energies - exact).max()
-                row[name] = f"{duration(times[solver])}, {memory:.0f} MB, error {error:.0e}"
-        ratio = min(times["eigsh"], times.get("lobpcg", np.inf)) / times["ours"]
-        yield row | {"Ratio": f"{ratio:.3g}×", "Target": "2×, less memory"}
+                row.setdefault(solver, f"stopped after {duration(patience)}")
+                continue
+            seconds, memory, energies = trial
+            error = abs(energies - exact).max()
+            if error <= ACCURACY or solver not in times:
+                row[solver] = f"{duration(seconds)}, {memory:.0f} MB, error {error:.0e}"
+            if error <= ACCURACY:
+                times[solver] = seconds
+        ours = times.pop("Ours")
+        yield row | {"Ratio": f"{min(times.values()) / ours:.3g}×" if times else "no peer is right"}
 
 
 def run():
-    return rows(16)
+    return rows(16, MODELS, PEERS)

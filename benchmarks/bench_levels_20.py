@@ -1,7 +1,7 @@
-"""The benchmark of ``bench_levels`` on 20 qubits, where the peers take minutes."""
+"""The same on 20 qubits, against `eigsh` on one BLAS thread."""
 
 from .bench_levels import rows
 
 
 def run():
-    return rows(20)
+    return rows(20, ["Ising", "Heisenberg"], [("eigsh", 1)])

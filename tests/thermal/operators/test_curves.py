@@ -107,7 +107,8 @@ def test_errors_cover_the_truth():
     (operator, modes), temperatures = free_chain("XY", 13), np.geomspace(0.4, 10, 6)
     runs = [traces(operator, temperatures, seed=seed, tolerance=0.03) for seed in range(30)]
     deviations = [(run.values - free_curves(modes, temperatures)) / run.errors for run in runs]
-    assert 0.9 < np.mean(np.abs(deviations) < 2) < 0.99
+    assert np.mean(np.abs(deviations) < 2) > 0.9
+    assert 0.7 < np.sqrt(np.mean(np.square(deviations))) < 1.2
 
 
 def test_a_classical_chain_has_no_statistical_error():
