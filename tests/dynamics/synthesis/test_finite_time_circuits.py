@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from qiskit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_hermitian
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, phase_damping_error
@@ -18,6 +19,9 @@ from qiskit_adiabatic import (
     protective_circuit,
     protective_measurement,
 )
+from qiskit_adiabatic.annealing import maxcut, transverse_field
+from tests.circuit.awkward_states import tiny_tailed_state
+from tests.dynamics.plain_davies import spin_glass
 
 QUTRIT = [random_hermitian(3, seed=seed).data for seed in range(3)]
 
@@ -90,6 +94,13 @@ def test_protective_circuit_on_aer(hamiltonian, observable, duration, width):
         (lambda: finite_time_circuit(Track("Z", [("X", [1, 2])]), ConstantSpeed(1)), "not a batch"),
         (lambda: finite_time_circuit(Track("Z", []), ConstantSpeed(1), accuracy=0), "accuracy"),
         (lambda: finite_time_circuit(TimeDependentHamiltonian(["Z" * 30], 1)), "above the limit"),
+        (lambda: finite_time_circuit(spin_glass(5, 1e6)), "gates needed"),
+        (lambda: finite_time_circuit(spin_glass(5, 3e3), accuracy=1e-8), "gates needed"),
+        (lambda: finite_time_circuit(spin_glass(5, 1), num_steps=10**6), "Lower num_steps"),
+        (lambda: finite_time_circuit(spin_glass(30, 1, schedule=[1, 0]), num_steps=1), "a label"),
+        (lambda: finite_time_circuit(spin_glass(3, 1), num_steps=1, initial_state="0"), "3 qubits"),
+        (lambda: finite_time_circuit(spin_glass(2, 1), order=3), "order"),
+        (lambda: finite_time_circuit(Track("Z", []), ConstantSpeed(1), order=2), "are exact"),
         (lambda: protective_circuit("Z", "X", 1, 0.1, initial_state=np.eye(2) / 2), "pure state"),
         (lambda: protective_circuit("Z", "X", 1, 0.1, num_pointer_qubits=2), "at least 5"),
     ],
@@ -104,3 +115,74 @@ def test_a_sweep_in_any_units(unit):
     sweep = TimeDependentHamiltonian.annealing([-unit, 0, 0], [0, 0, -unit], 5 / unit)
     state = Statevector(finite_time_circuit(sweep))
     assert np.linalg.norm(state.data - evolve(sweep).final_state.data) < 1e-3
+
+
+def test_a_state_with_tiny_tails_is_prepared():
+    state = np.exp(-(((np.arange(64) - 31.5) / 2) ** 2))
+    state /= np.linalg.norm(state)
+    given = QuantumCircuit(6)
+    given.initialize(state)
+    idle = TimeDependentHamiltonian([SparsePauliOp("ZIIIII", 1e-9)], 1)
+    for initial_state in state, given:
+        circuit = finite_time_circuit(idle, initial_state=initial_state)
+        assert_allclose(Statevector(circuit), state, atol=1e-8)
+
+
+def test_two_hundred_states_with_tiny_tails_are_prepared():
+    for seed in range(200):
+        state = tiny_tailed_state(seed)
+        rest = Track(np.diag(np.arange(len(state))), [])
+        circuit = finite_time_circuit(rest, ConstantSpeed(1), initial_state=state)
+        assert np.linalg.norm(Statevector(circuit).data - state) < 1e-12
+
+
+def test_a_fine_pointer_reads_the_mean():
+    circuit, positions = protective_circuit([-0.8, 0, -0.6], "Z", 20, 0.3, num_pointer_qubits=6)
+    circuit.remove_final_measurements()
+    probabilities = Statevector(circuit).probabilities(range(1, 7))
+    assert probabilities @ positions == pytest.approx(0.590, abs=2e-3)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_fixed_steps_converge_at_their_order(order):
+    sweep = spin_glass(3, 2)
+    exact = evolve(sweep, initial_state="+++")
+    coarse, fine = (
+        distance(
+            finite_time_circuit(sweep, num_steps=steps, order=order, initial_state="+++"), exact
+        )
+        for steps in (8, 16)
+    )
+    assert np.log2(coarse / fine) == pytest.approx(order, abs=0.15)
+
+
+def test_steps_with_an_accuracy_are_the_fewest_to_use():
+    sweep = spin_glass(3, 5)
+    assert distance(finite_time_circuit(sweep, num_steps=2, accuracy=1e-3), evolve(sweep)) < 1e-3
+    assert finite_time_circuit(sweep, num_steps=200, accuracy=0.1).count_ops()["rzz"] == 3 * 200
+
+
+def test_a_hundred_qubits_anneal_as_a_small_ring_does():
+    def digitised(n):
+        ring = maxcut([(i, (i + 1) % n) for i in range(n)])
+        sweep = TimeDependentHamiltonian.annealing(transverse_field(n), ring, 2)
+        return finite_time_circuit(sweep, num_steps=2)
+
+    large = digitised(100)
+    assert large.depth(lambda gate: len(gate.qubits) == 2) == 4
+    light_cone = QuantumCircuit(8)  # of the bond between the qubits 80 and 81
+    for gate in large:
+        places = [large.find_bit(qubit).index - 77 for qubit in gate.qubits]
+        if min(places) >= 0 and max(places) < 8:
+            light_cone.append(gate.operation, places)
+    expected = Statevector(digitised(8)).expectation_value(SparsePauliOp("ZZ"), [0, 1])
+    found = Statevector(light_cone).expectation_value(SparsePauliOp("ZZ"), [3, 4])
+    assert found == pytest.approx(expected)
+    assert expected.real < -0.3
+
+
+def test_fields_in_any_direction_start_in_their_ground_state():
+    fields = SparsePauliOp(["IIX", "IIY", "IZI", "IYI", "XII", "III"], [1, -2, 0.5, 1, 3, 7])
+    sweep = TimeDependentHamiltonian.annealing(fields, "ZZZ", 1e-9)
+    state = Statevector(finite_time_circuit(sweep, num_steps=1))
+    assert state.expectation_value(fields) == pytest.approx(np.linalg.eigvalsh(fields)[0])
