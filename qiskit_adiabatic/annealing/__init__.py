@@ -1,6 +1,7 @@
 """Optimisation by annealing: problems, drivers, laboratory units and measures of success."""
 
 from ..dynamics.outcomes import AnnealingProblem, Samples
+from .gauge_potential import counterdiabatic
 from .metrics import time_to_solution
 from .problems import from_costs, ising, maxcut, qubo, transverse_field
 from .units import GHZ, MICROSECOND, MILLIKELVIN
@@ -11,6 +12,7 @@ __all__ = [
     "MILLIKELVIN",
     "AnnealingProblem",
     "Samples",
+    "counterdiabatic",
     "from_costs",
     "ising",
     "maxcut",

@@ -11,14 +11,12 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 
 from .. import _checks
 from ..algebra import as_hermitian
-from ..algebra.paulis import walsh_hadamard
-from ..dynamics.outcomes import BITS, SPINS, AnnealingProblem
+from ..dynamics.outcomes import BITS, SPINS, AnnealingProblem, z_strings
 from ..linalg.matrix_free import check_qubits
 from ._readers import Pair, is_dimod_model, read_graph, read_linear, read_quadratic
 
 MAX_COST_QUBITS = 20
 MAX_PAULI_LETTERS = 2**28
-_ROUNDING = 1e-16  # what the Walsh-Hadamard transform leaves in place of a zero, per unit of cost
 
 
 def ising(h: Any = None, J: Any = None, offset: float = 0.0) -> AnnealingProblem:
@@ -145,10 +143,7 @@ def from_costs(costs: ArrayLike, variables: Iterable[Hashable] | None = None) ->
     names = tuple(range(num_qubits) if variables is None else variables)
     if not len(names) == len(set(names)) == num_qubits:
         raise ValueError(f"variables must be {num_qubits} distinct names, got {names}.")
-    weights = walsh_hadamard(costs / len(costs))
-    masks = np.union1d([0], np.flatnonzero(abs(weights) > _ROUNDING * abs(costs).max()))
-    strings = np.column_stack([(masks >> qubit) & 1 == 1 for qubit in range(num_qubits)])
-    return _from_strings(strings, weights[masks], names, BITS)
+    return _named(z_strings(costs), names, BITS)
 
 
 def transverse_field(num_qubits: int) -> SparsePauliOp:
@@ -192,18 +187,14 @@ def _from_spins(
         strings[row, qubit_of[first]] = True
         strings[row, qubit_of[second]] ^= True  # a spin times itself is 1
     weights = [offset, *fields.values(), *(weight for _, _, weight in couplings)]
-    return _from_strings(strings, np.array(weights), tuple(variables), variable_values)
-
-
-def _from_strings(
-    strings: np.ndarray,
-    weights: np.ndarray,
-    variables: tuple[Hashable, ...],
-    variable_values: tuple[int, int],
-) -> AnnealingProblem:
-    """Return the problem with these Z strings, each a row that marks its qubits."""
     paulis = PauliList.from_symplectic(strings, np.zeros_like(strings))
-    operator = as_hermitian(SparsePauliOp(paulis, weights), "The problem")
+    return _named(SparsePauliOp(paulis, weights), tuple(variables), variable_values)
+
+
+def _named(
+    terms: SparsePauliOp, variables: tuple[Hashable, ...], variable_values: tuple[int, int]
+) -> AnnealingProblem:
+    operator = as_hermitian(terms, "The problem")
     return AnnealingProblem(operator.data, operator.dim, variables, variable_values)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
@@ -12,13 +12,14 @@ from scipy import sparse
 
 from .. import _checks
 from ..algebra import Hermitian
-from ..algebra.paulis import masks_of, walsh_hadamard
-from ..linalg.eigensolver import tie
+from ..algebra.paulis import PauliMasks, masks_of, to_pauli_sum, walsh_hadamard
+from ..linalg.degeneracy import tie
 from ..linalg.matrix_free import check_qubits
 
 MAX_SAMPLED_VALUES = 2**28
 BITS = (0, 1)
 SPINS = (1, -1)  # the eigenvalues of Z
+_ROUNDING = 1e-16  # what the Walsh-Hadamard transform leaves in place of a zero, per unit of cost
 _BLOCK_ENTRIES = 2**22  # in one table of shots by Pauli terms
 
 Assignment = Mapping[Hashable, int] | Sequence[int]
@@ -209,17 +210,36 @@ class AnnealingProblem(Hermitian):
         return costs
 
 
+def is_problem(final: Hermitian | None) -> TypeGuard[Hermitian]:
+    """Return whether the last operator of a sweep is diagonal on qubits."""
+    if final is None or final.dim != 2**final.num_qubits:
+        return False
+    if final.is_pauli_sum:
+        return not final.data.paulis.x.any()
+    is_matrix = isinstance(final.data, np.ndarray) or sparse.issparse(final.data)
+    return is_matrix and np.array_equal(*final.data.nonzero())
+
+
 def as_problem(final: Hermitian | None) -> AnnealingProblem:
     """Return the last operator of a sweep as a problem. A plain one is over the bits 0, 1, ..."""
     if isinstance(final, AnnealingProblem):
         return final
-    if final is None or final.dim != 2**final.num_qubits or final.paulis.paulis.x.any():
+    if not is_problem(final):
         raise ValueError(
             "Success probabilities and samples need a sweep from "
             "TimeDependentHamiltonian.annealing whose final operator is diagonal on qubits. "
             "For any other run, use fidelity and final_state."
         )
-    return AnnealingProblem(final.paulis, final.dim, tuple(range(final.num_qubits)), BITS)
+    terms = final.data if final.is_pauli_sum else z_strings(final.data.diagonal().real)
+    return AnnealingProblem(terms, final.dim, tuple(range(final.num_qubits)), BITS)
+
+
+def z_strings(costs: np.ndarray) -> SparsePauliOp:
+    """Return the sum of Z strings that has this diagonal."""
+    weights = walsh_hadamard(costs / len(costs))
+    masks = np.union1d([0], np.flatnonzero(abs(weights) > _ROUNDING * abs(costs).max()))
+    strings = PauliMasks(np.zeros_like(masks), masks, weights[masks])
+    return to_pauli_sum(strings, len(costs).bit_length() - 1)
 
 
 def basis_probabilities(state: np.ndarray) -> np.ndarray:
