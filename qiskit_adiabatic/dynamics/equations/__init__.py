@@ -4,6 +4,7 @@ To add one, subclass :class:`Equation` in a new file and list it in ``EQUATIONS`
 """
 
 from .base import Equation
+from .davies import Davies
 from .lindblad import Lindblad
 from .perturbed import Perturbed
 from .schrodinger import Schrodinger
@@ -12,7 +13,8 @@ from .schrodinger import Schrodinger
 EQUATIONS: list[type[Equation]] = [
     Schrodinger,
     Lindblad,
+    Davies,
     Perturbed,
 ]
 
-__all__ = ["EQUATIONS", "Equation", "Lindblad", "Perturbed", "Schrodinger"]
+__all__ = ["EQUATIONS", "Davies", "Equation", "Lindblad", "Perturbed", "Schrodinger"]

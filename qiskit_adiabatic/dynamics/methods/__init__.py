@@ -4,8 +4,10 @@ To add a method, make a :class:`Method` in a new file and list it in ``METHODS``
 """
 
 from .base import Method, Problem, Solution
+from .baths import INTERACTION
 from .ode import ODE
 from .taylor import TAYLOR
+from .trajectories import TRAJECTORIES
 from .turning_frame import EXACT, MAGNUS, RUNGE_KUTTA
 
 # ``method="auto"`` takes the first that reads all the keywords given, and does not refuse.
@@ -14,7 +16,9 @@ METHODS: list[Method] = [
     MAGNUS,
     RUNGE_KUTTA,
     TAYLOR,
+    INTERACTION,
     ODE,
+    TRAJECTORIES,
 ]
 
 __all__ = ["METHODS", "Method", "Problem", "Solution"]
