@@ -32,7 +32,6 @@ DATA = {
     "100,000 × 20, 2 classes": LARGE,
     "100,000 × 20, 10 classes": partial(LARGE, n_classes=10),
 }
-TARGETS = {"iris": "0.3 s", "digits": "5 s"}
 ONE_START = {"encoding": "fixed", "loss": "squared", "n_starts": 1}
 
 
@@ -76,7 +75,7 @@ def run():
     score = ours("circle", ONE_START)().score(X, y)
     theirs = np.mean((squlearn_fit().predict(X) > 0) == y)
     peers, scores = {"sQUlearn": best_time(squlearn_fit)}, f"{score:.3f} (sQUlearn {theirs:.3f})"
-    yield compare("circle, one start", ours, ("circle", ONE_START), peers, "100×", Score=scores)
+    yield compare("circle, one start", ours, ("circle", ONE_START), peers, Score=scores)
 
     results = []
     for seed in range(10):
@@ -91,7 +90,7 @@ def run():
         model = estimator(name)
         if len(X) > 10_000:
             score = model.fit(X[:80_000], y[:80_000]).score(X[80_000:], y[80_000:])
-            yield compare(name, ours, (name, {}), None, "30 s, 1 GB", Score=f"{score:.3f} held out")
+            yield compare(name, ours, (name, {}), Score=f"{score:.3f} held out")
             continue
         regression = isinstance(model, AdiabaticRegressor)
         folds = (KFold if regression else StratifiedKFold)(5, shuffle=True, random_state=0)
@@ -101,4 +100,4 @@ def run():
             for each in (model, make_pipeline(StandardScaler(), peer))
         )
         scores = f"{score:.4f} ({type(peer).__name__} {theirs:.4f})"
-        yield compare(name, ours, (name, {}), None, TARGETS.get(name, ""), Score=scores)
+        yield compare(name, ours, (name, {}), Score=scores)

@@ -1,21 +1,41 @@
 """Rerun the experiments of the two papers, and print our figures beside theirs."""
 
 import argparse
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit_aer.primitives import SamplerV2
 
 from . import AdiabaticClassifier, ConstantSpeed, evolve, thermal
 from . import visualization as plots
+from .exceptions import AdiabaticWarning
 from .learning import make_circle, make_interval, paper_track
 from .visualization._axes import pyplot
 
 Figures = Iterator[tuple[str, Callable[[], Any]]]  # each one's name, and how to draw it
+Samples = tuple[np.ndarray, np.ndarray]  # features and labels
+
+
+class Task(NamedTuple):
+    """A task of "Adiabatic quantum learning", and the accuracies that it reports."""
+
+    name: str
+    make: Callable[..., Samples]
+    num_samples: int
+    training_accuracy: str
+    accuracy: str  # at g = 20
+
+
+TASKS = (
+    Task("interval", make_interval, 20, training_accuracy="95%", accuracy="94%"),
+    Task("circle", make_circle, 200, training_accuracy="91.5%", accuracy="92.5%"),
+)
+NUM_HELD_OUT = 1000
 WELL = thermal.Particle(lambda x: x**4 / 16 - x**2 / 2 - x)
 FOURIER = thermal.FourierBasis(41, center=0, width=20)
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -30,41 +50,76 @@ def _row(name: str, *cells: str) -> None:
 
 
 def learning() -> Figures:
-    """Train the paper's circuit, run it on Aer, and verify it at g = 20."""
+    """Train the paper's circuit and a short protocol on each of its tasks, and verify both."""
+    for task in TASKS:
+        training = task.make(task.num_samples, seed=0)
+        held_out = task.make(NUM_HELD_OUT, seed=1)
+        print(f"\nThe {task.name}: {task.num_samples} training and {NUM_HELD_OUT} held-out samples")
+        papers = AdiabaticClassifier(encoding="fixed", random_state=0).fit(*training)
+        yield from _papers_protocol(task, papers, training, held_out)
+        yield from _short_protocol(task, papers, training, held_out)
+
+
+def _accuracy(predictions: np.ndarray, y: np.ndarray) -> str:
+    return f"{np.mean(predictions == y):.1%}"
+
+
+def _papers_protocol(
+    task: Task, model: AdiabaticClassifier, training: Samples, held_out: Samples
+) -> Figures:
+    """Score the paper's circuit exactly, on Aer, and at g = 20."""
+    X, y = held_out
     timing = ConstantSpeed(g=20)
-    for task, make, size, paper in (
-        ("interval", make_interval, 20, ("95%", "94%")),
-        ("circle", make_circle, 200, ("91.5%", "92.5%")),
-    ):
-        training, (X, y) = make(size, seed=0), make(1000, seed=1)
-        model = AdiabaticClassifier(encoding="fixed", random_state=0).fit(*training)
-        report, published = model.verify(X, timing), evolve(paper_track(task, X), timing)
-        print(f"\nThe {task}: 9 weights, {size} training and {len(X)} held-out samples")
-        _row("", "ours", "paper")
-        _row("training accuracy", f"{model.score(*training):.1%}", paper[0])
-        _row("held-out accuracy, ideal", f"{model.score(X, y):.1%}")
-        model.set_params(primitive=SamplerV2(default_shots=1024, seed=0))
-        _row("held-out accuracy on Aer, 1024 shots", f"{model.score(X, y):.1%}")
-        _row("held-out accuracy at g = 20", f"{np.mean(report.predictions == y):.1%}", paper[1])
-        accuracy = np.mean((published.expectation("Z") > 0) == y)
-        _row("the same with the paper's weights", f"{accuracy:.1%}", paper[1])
-        _row("mean final fidelity at g = 20", f"{report.fidelity.mean():.2%}", "about 99.9%")
-        track, x = model.track(X)[0], X if task == "interval" else None
-        yield f"{task}_track", partial(plots.plot_track, track, timing)
-        yield (
-            f"{task}_regions",
-            partial(plots.plot_decision_regions, model, X, y, report.predictions),
-        )
-        yield f"{task}_outputs", partial(plots.plot_verification, report, x)
-        yield (
-            f"{task}_fidelity",
-            partial(plots.plot_fidelity, evolve(track, timing, num_points=3000)),
-        )
+    report = model.verify(X, timing)
+    on_aer = copy.copy(model).set_params(primitive=SamplerV2(default_shots=1024, seed=0))
+    published = evolve(paper_track(task.name, X), timing).expectation("Z") > 0
+    _row("the paper's circuit, with 9 weights", "ours", "paper")
+    _row("training accuracy", f"{model.score(*training):.1%}", task.training_accuracy)
+    _row("held-out accuracy, ideal", _accuracy(model.predict(X), y))
+    _row("held-out accuracy on Aer, 1024 shots", _accuracy(on_aer.predict(X), y))
+    _row("held-out accuracy at g = 20", _accuracy(report.predictions, y), task.accuracy)
+    _row("the same with the paper's weights", _accuracy(published, y), task.accuracy)
+    _row("mean final fidelity at g = 20", f"{report.fidelity.mean():.2%}", "about 99.9%")
+
+    track = model.track(X)[0]
+    run = evolve(track, timing, num_points=3000)
+    feature = X if X.shape[1] == 1 else None
+    regions = partial(plots.plot_decision_regions, model, X, y, report.predictions)
+    yield f"{task.name}_track", partial(plots.plot_track, track, timing)
+    yield f"{task.name}_regions", regions
+    yield f"{task.name}_outputs", partial(plots.plot_verification, report, feature)
+    yield f"{task.name}_fidelity", partial(plots.plot_fidelity, run)
+
+
+def _short_protocol(
+    task: Task, papers: AdiabaticClassifier, training: Samples, held_out: Samples
+) -> Figures:
+    """Train through the dynamics at g = 3, and set that beside the paper's published protocol."""
+    X, y = held_out
+    timing = ConstantSpeed(g=3)
+    model = AdiabaticClassifier(timing=timing, max_duration=20, train_axes=True, random_state=0)
+    report = model.fit(*training).verify(X)
+    published = evolve(paper_track(task.name, X), ConstantSpeed(g=20))
+    published_accuracy = _accuracy(published.expectation("Z") > 0, y)
+    _row("trained through the dynamics", "ours, g = 3", "paper's, g = 20")
+    _row("held-out accuracy", _accuracy(report.predictions, y), published_accuracy)
+    _row("mean duration", f"{report.duration.mean():.1f}", f"{published.duration.mean():.1f}")
+    _row("mean final fidelity", f"{report.fidelity.mean():.2%}", f"{published.fidelity.mean():.2%}")
+
+    def accuracy_against_duration() -> Any:
+        ideal = [papers.verify(X, ConstantSpeed(g)) for g in np.geomspace(1, 100, 15)]
+        curves = {"the paper's circuit, trained ideally": ideal, "trained at g = 3": [report]}
+        return plots.plot_accuracy(curves, y)
+
+    yield f"{task.name}_accuracy", accuracy_against_duration
+    yield f"{task.name}_fields", partial(plots.plot_control_fields, model.track(X)[0], timing)
 
 
 def _families(fit: Callable[..., thermal.ThermalState]) -> dict[str, thermal.ThermalState]:
     """Fit ten levels with the paper's 11 Hermite functions, in each of its three families."""
-    with warnings.catch_warnings(action="ignore"):  # They warn of the errors that we print.
+    with warnings.catch_warnings(
+        action="ignore", category=AdiabaticWarning
+    ):  # We print the errors.
         return {
             name: fit(num_states=10, basis=thermal.HermiteBasis(11), **family)
             for name, family in FAMILIES.items()
@@ -78,7 +133,7 @@ def qvi() -> Figures:
     print("  levels:", *(f"{level:.6f}" for level in state.energies[:10]))
     _row("free energy", f"{state.free_energy:.10f}")
     fits = _families(partial(thermal.fit_qvi, WELL, 3.0))
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore", category=AdiabaticWarning):
         settings: dict[str, Any] = {"num_states": 10, "basis": FOURIER, "flow": None}
         exact = thermal.fit_qvi(WELL, 3.0, **settings)
         adam = thermal.fit_qvi(WELL, 3.0, method="adam", c_perp=1000, **settings)

@@ -2,8 +2,9 @@
 
 from .datasets import make_circle, make_interval, paper_track
 from .estimators.classifier import AdiabaticClassifier
-from .estimators.model import Verification
 from .estimators.regressor import AdiabaticRegressor
+from .estimators.training import TrainingWarning
+from .estimators.verification import Verification
 from .networks.adjoint import AdjointQNN
 from .networks.evolution import EvolutionQNN
 from .networks.sampler import AdjointSamplerQNN
@@ -14,6 +15,7 @@ __all__ = [
     "AdjointQNN",
     "AdjointSamplerQNN",
     "EvolutionQNN",
+    "TrainingWarning",
     "Verification",
     "make_circle",
     "make_interval",

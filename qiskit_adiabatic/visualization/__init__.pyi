@@ -1,3 +1,4 @@
+from .learning import plot_accuracy as plot_accuracy
 from .learning import plot_decision_regions as plot_decision_regions
 from .learning import plot_verification as plot_verification
 from .paths import plot_correlator as plot_correlator

@@ -1,182 +1,183 @@
-"""What a fitted estimator is: a circuit that can be measured, and a track that can be verified."""
+"""What a fit produces: an ansatz with weights, the range that they hold for, and how it is run."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from qiskit.circuit import ParameterVector, QuantumCircuit
-from qiskit.quantum_info import SparsePauliOp
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from qiskit.circuit import Parameter, ParameterExpression, ParameterVector, QuantumCircuit
 
-from ... import _checks
+from ..._progress import progress_bar
 from ...circuit.primitives import PrimitiveRunner
-from ...dynamics import ConstantSpeed, Timing, Track, evolve, protective_measurement
+from ...dynamics import Evolution, Track, evolve
 from .ansatz import Ansatz, Shape, get_ansatz
-from .objective import string_means
+from .finite_time import Protocol, timing_from_record, timing_to_record
+from .preparation import Domain, Scaler
 
-_CHUNK = 4096  # rows predicted at a time
+_CHUNK = 4096  # rows at a time
+# Qiskit's expressions take any number near the float64 epsilon for zero. So a circuit divides a
+# large feature by this, as often as it takes, and its weights stay far from that size.
+_UNIT_STEP = 1e6
+_SMALLEST_SPREAD = 1e-12  # of a feature that such an expression can be bound to
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Verification:
-    """How a finite-time run of a model compares with the ideal one.
+class TrainedModel(NamedTuple):
+    """A trained model. Its methods take validated features.
 
     Attributes:
-        predictions: The finite-time run's prediction for each sample.
-        agreement: The share of predictions that equal the ideal ones; for a regressor, their R²
-            against the ideal ones.
-        fidelity: Each sample's final ground-state fidelity.
-        duration: Each sample's run time.
-        expectations: What the run measured, shaped like the model's ``expectations(X)``.
-        ideal_expectations: The same for an infinitely slow run.
+        shape: The sizes and kind of its ansatz.
+        table: A sample's angles are ``confine(X) @ table[:-1] + table[-1]``.
+        scaler: How training saw the features.
+        axes: The Gell-Mann vectors of trained axes, end to end; empty if they are not trained.
+        domain: The range that training saw; None if features are used as they come.
+        protocol: The run that gives its predictions; None for the ideal circuit.
     """
 
-    predictions: np.ndarray
-    agreement: float
-    fidelity: np.ndarray
-    duration: np.ndarray
-    expectations: np.ndarray
-    ideal_expectations: np.ndarray
-
-    def __repr__(self) -> str:
-        return (
-            f"Verification(samples={len(self.fidelity)}, agreement={self.agreement:.4f}, "
-            f"mean_fidelity={self.fidelity.mean():.6f}, mean_duration={self.duration.mean():.4g})"
-        )
-
-
-class RotationModel(BaseEstimator):
-    """The fitted side of the estimators."""
-
-    primitive: Any
-    pass_manager: Any
-    alpha_: float
-    _shape: Shape
-    _scaled: np.ndarray  # the weights for standardised features, where a warm start resumes
-    _table: np.ndarray  # a sample's angles are X @ _table[:-1] + _table[-1]
-
-    def _decode(self, outputs: np.ndarray) -> np.ndarray:
-        """Return predictions for the observables' expectations."""
-        raise NotImplementedError
-
-    def _agreement(self, ideal: np.ndarray, predictions: np.ndarray) -> float:
-        raise NotImplementedError
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_table")
+    shape: Shape
+    table: np.ndarray
+    scaler: Scaler
+    axes: tuple[float, ...] = ()
+    domain: Domain | None = None
+    protocol: Protocol | None = None
 
     @property
-    def _ansatz(self) -> Ansatz:
-        check_is_fitted(self)
-        return get_ansatz(self._shape)
+    def ansatz(self) -> Ansatz:
+        """The rotations, about their trained axes."""
+        return get_ansatz(self.shape, self.axes) if self.axes else get_ansatz(self.shape)
 
-    def _runner(self, ansatz: Ansatz) -> PrimitiveRunner | None:
-        if self.primitive is None:
-            return None
-        circuit = ansatz.template
-        return PrimitiveRunner(
-            self.primitive, circuit, ansatz.paulis, circuit.parameters, self.pass_manager
-        )
+    def confine(self, X: np.ndarray) -> np.ndarray:
+        """Return the features that the model uses in place of these."""
+        return X.copy() if self.domain is None else self.domain.confine(X)
 
-    def _features(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=float, order="C")
+    def angles(self, X: np.ndarray) -> np.ndarray:
+        """Return each row's angles."""
+        return self.confine(X) @ self.table[:-1] + self.table[-1]
 
-    def _angles(self, X: np.ndarray) -> np.ndarray:
-        return X @ self._table[:-1] + self._table[-1]
+    def track(self, X: np.ndarray) -> Track:
+        """Return the batch of each row's track."""
+        return self.ansatz.track(self.angles(X))
 
-    def _outputs(self, X: np.ndarray, runner: PrimitiveRunner | None) -> np.ndarray:
-        chunks = (self._angles(X[start : start + _CHUNK]) for start in range(0, len(X), _CHUNK))
-        readout = get_ansatz(self._shape).readout
-        return np.vstack([string_means(self._shape, a, runner) @ readout for a in chunks])
+    def ideal_outputs(
+        self, X: np.ndarray, runner: PrimitiveRunner | None = None, progress: bool = False
+    ) -> np.ndarray:
+        """Return the observables' means after the circuit."""
+        ansatz = self.ansatz
+        chunks = _in_chunks(X, progress)
+        return np.vstack([ansatz.outputs(self.angles(chunk), runner) for chunk in chunks])
 
-    def expectations(self, X: ArrayLike) -> np.ndarray:
-        """Return the expectations of ``observables_``, of shape (samples, observables).
+    def outputs(
+        self, X: np.ndarray, runner: PrimitiveRunner | None = None, progress: bool = False
+    ) -> np.ndarray:
+        """Return the observables' means after the model's own run."""
+        if self.protocol is None:
+            return self.ideal_outputs(X, runner, progress)
+        timing, jumps = self.protocol
+        outputs = []
+        for chunk in _in_chunks(X, progress):
+            show = progress and len(chunk) == len(X)
+            run = evolve(self.track(chunk), timing, jump_operators=list(jumps), progress=show)
+            outputs.append(final_populations(run) @ self.ansatz.diagonals)
+        return np.vstack(outputs)
 
-        They are exact, or measured through ``primitive`` if that is set.
-        """
-        return self._outputs(self._features(X), self._runner(self._ansatz))
+    def mean_duration(self, X: np.ndarray, counts: np.ndarray) -> float:
+        """Return the weighted mean of the time that these rows' runs take."""
+        assert self.protocol is not None
+        timing = self.protocol.timing
+        times = [timing.durations(self.track(chunk)).sum(axis=0) for chunk in _in_chunks(X, False)]
+        return float(np.average(np.concatenate(times), weights=counts))
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the prediction for each row of X."""
-        return self._decode(self.expectations(X))
+    @property
+    def _unit_steps(self) -> np.ndarray:
+        """How often the circuit divides each feature by ``_UNIT_STEP``; for most, never."""
+        gain = np.where(self.scaler.gain > 0, self.scaler.gain, 1)
+        return np.floor(-np.log(gain) / np.log(_UNIT_STEP)).clip(0).astype(int)
 
-    def track(self, X: ArrayLike) -> Track:
-        """Return a batch with the track of each row of X; ``track(X)[i]`` is a single one."""
-        return self._track(self._features(X))
+    @property
+    def _units(self) -> np.ndarray:
+        """The factor from each row of the table to the circuit's weights."""
+        return np.append(_UNIT_STEP**self._unit_steps, 1)[:, None]
 
-    def _track(self, X: np.ndarray) -> Track:
-        pairs = zip(self._ansatz.slots, self._angles(X).T, strict=True)
-        return Track(self._ansatz.hamiltonian, [(s.axis, angles, s.qubits) for s, angles in pairs])
+    @property
+    def weights(self) -> np.ndarray:
+        """The values of the circuit's weights."""
+        return (self.table * self._units)[get_ansatz(self.shape).trainable]
 
-    def verify(
-        self,
-        X: ArrayLike,
-        timing: Timing | None = None,
-        *,
-        pointer_width: float | None = None,
-        measurement_duration: float | None = None,
-        seed: int | None = None,
-        **options: Any,
-    ) -> Verification:
-        """Run each sample's track in finite time, and compare with the ideal model.
+    def with_weights(self, weights: np.ndarray) -> "TrainedModel":
+        """Return the model with other values for the circuit's weights."""
+        table = self.table * self._units
+        table[self.ansatz.trainable] = weights
+        return self._replace(table=table / self._units)
 
-        Args:
-            X: The samples.
-            timing: How the tracks are followed; the paper's ``ConstantSpeed(g=20)`` by default.
-            pointer_width: If given, each output is one reading of a protective measurement with
-                this pointer spread, in place of an expectation.
-            measurement_duration: How long each such measurement lasts. The default is
-                ``100 / pointer_width``, slow enough not to widen the pointer.
-            seed: The seed for those readings.
-            options: Passed to :func:`~qiskit_adiabatic.evolve`, for example ``jump_operators``.
-        """
-        features = self._features(X)
-        run = evolve(self._track(features), timing or ConstantSpeed(g=20), **options)
-        dim, rng, columns = self._shape.dim, np.random.default_rng(seed), []
-        for paulis in self._ansatz.observables:
-            observable = paulis.to_matrix()[:dim, :dim] if self._shape.qudit else paulis
-            if pointer_width is None:
-                columns.append(run.expectation(observable))
+    def circuit(self, inputs: ParameterVector, weights: ParameterVector) -> QuantumCircuit:
+        """Return the circuit in terms of confined features and weights."""
+        if self.scaler.gain.max() > 1 / _SMALLEST_SPREAD:
+            raise ValueError(
+                f"A feature varies by less than {_SMALLEST_SPREAD}, and Qiskit would bind it as "
+                "zero. Fit in larger units, or take a bound circuit from track(X)[i].to_circuit()."
+            )
+        ansatz = self.ansatz
+        features = [_reduced(x, steps) for x, steps in zip(inputs, self._unit_steps, strict=True)]
+        table = np.empty(ansatz.trainable.shape, object)
+        table[ansatz.trainable] = list(weights)
+        angles = []
+        for slot, (*slopes, offset) in zip(ansatz.slots, table.T, strict=True):
+            if slot.feature is not None:
+                angles.append(inputs[slot.feature])
+            elif self.shape.encoding == "fixed":
+                angles.append(offset)
             else:
-                width = _checks.positive(pointer_width, "pointer_width")
-                duration = 100 / width if measurement_duration is None else measurement_duration
-                reading = protective_measurement(run, observable, duration, width)
-                columns.append(reading.sample(1, seed=rng)[:, 0])
-        outputs, ideal = np.column_stack(columns), self._outputs(features, None)
-        predictions = self._decode(outputs)
-        agreement = self._agreement(self._decode(ideal), predictions)
-        return Verification(predictions, agreement, run.fidelity, run.duration, outputs, ideal)
+                angles.append(sum((w * x for w, x in zip(slopes, features, strict=True)), offset))
+        return ansatz.circuit(angles)
 
-    @property
-    def num_layers_(self) -> int:
-        """The depth, as given or as chosen."""
-        return self._ansatz.shape.num_layers
+    def to_record(self) -> dict[str, Any]:
+        """Return the model as data."""
+        record = {
+            "shape": self.shape._asdict(),
+            "table": self.table,
+            "scaler": self.scaler._asdict(),
+            "axes": np.array(self.axes),
+        }
+        if self.domain is not None:
+            record["domain"] = self.domain._asdict()
+        if self.protocol is not None:
+            record["timing"] = timing_to_record(self.protocol.timing)
+            record["jump_operators"] = list(self.protocol.jump_operators)
+        return record
 
-    @property
-    def weights_(self) -> np.ndarray:
-        """The fitted values of ``weight_params_``."""
-        trainable = self._ansatz.trainable
-        return self._table[trainable]
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "TrainedModel":
+        """Undo :meth:`to_record`."""
+        domain = Domain(**record["domain"]) if "domain" in record else None
+        protocol = None
+        if "timing" in record:
+            protocol = Protocol.read(timing_from_record(record["timing"]), record["jump_operators"])
+        shape = Shape(**record["shape"])
+        axes = tuple(record["axes"].tolist())
+        return cls(shape, record["table"], Scaler(**record["scaler"]), axes, domain, protocol)
 
-    @property
-    def observables_(self) -> list[SparsePauliOp]:
-        """What is measured after ``circuit_``, one operator for each output."""
-        return [observable.copy() for observable in self._ansatz.observables]
 
-    @property
-    def input_params_(self) -> ParameterVector:
-        """The parameters of ``circuit_`` that the unscaled features bind."""
-        return self._ansatz.symbolic[1]
+def final_populations(run: Evolution) -> np.ndarray:
+    """Return the probability of each level at the end of each of a batch's runs."""
+    if run.is_mixed:
+        return np.diagonal(run.final_state, axis1=1, axis2=2).real
+    return abs(run.final_state) ** 2
 
-    @property
-    def weight_params_(self) -> ParameterVector:
-        """The parameters of ``circuit_`` that ``weights_`` bind."""
-        return self._ansatz.symbolic[2]
 
-    @property
-    def circuit_(self) -> QuantumCircuit:
-        """The model's circuit, in terms of ``input_params_`` and ``weight_params_``."""
-        return self._ansatz.symbolic[0].copy()
+def _in_chunks(X: np.ndarray, progress: bool) -> Iterator[np.ndarray]:
+    if len(X) <= _CHUNK:
+        yield X
+        return
+    with progress_bar(len(X), "Samples", progress) as bar:
+        for start in range(0, len(X), _CHUNK):
+            chunk = X[start : start + _CHUNK]
+            yield chunk
+            bar.update(len(chunk))
+
+
+def _reduced(feature: Parameter, steps: int) -> ParameterExpression:
+    """Return ``feature / _UNIT_STEP**steps``, in a form that Qiskit cannot fold into one factor."""
+    expression = feature
+    shift = 0.0
+    for _ in range(steps):
+        expression = expression / _UNIT_STEP + 1
+        shift = shift / _UNIT_STEP + 1
+    return expression - shift if steps else expression

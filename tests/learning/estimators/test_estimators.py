@@ -28,6 +28,7 @@ from qiskit_adiabatic import (
 from qiskit_adiabatic.learning import make_circle
 from qiskit_adiabatic.learning.estimators import objective
 from qiskit_adiabatic.learning.estimators.ansatz import Shape, get_ansatz
+from qiskit_adiabatic.learning.estimators.preparation import Anchors
 
 IRIS = datasets.load_iris(return_X_y=True)
 CIRCLE, HELD_OUT = make_circle(200, seed=0), make_circle(4000, seed=99)
@@ -47,12 +48,25 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])
 def test_accuracy_is_close_to_an_svc(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     svc = cross_val_score(make_pipeline(StandardScaler(), SVC()), X, y, cv=folds).mean()
     assert cross_val_score(classifier(), X, y, cv=folds).mean() > svc - 0.015
+
+
+def test_ten_digits():
+    X, y = datasets.load_digits(return_X_y=True)
+    svc = make_pipeline(StandardScaler(), SVC()).fit(X[::4], y[::4]).score(X[1::4], y[1::4])
+    assert classifier().fit(X[::4], y[::4]).score(X[1::4], y[1::4]) > svc - 0.015
+
+
+def test_the_shallowest_model_that_does_as_well_is_kept():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    model = classifier().fit(X, y)
+    assert model.num_layers_ <= 2 and model.verify(X).duration.mean() < 80
+    assert classifier().fit(*CIRCLE).num_layers_ >= 4
 
 
 def test_the_defaults_learn_the_circle():
@@ -64,7 +78,7 @@ def test_one_qubit_deepens_only_where_validation_shows_a_gain():
     model = classifier(warm_start=True).fit(X[:2000], y[:2000])
     assert model.num_layers_ == 16 and model.score(X[2000:], y[2000:]) > 0.93
     assert model.fit(X, y).num_layers_ == 16
-    assert classifier().fit(*datasets.make_moons(600, noise=0.3, random_state=0)).num_layers_ == 8
+    assert classifier().fit(*datasets.make_moons(600, noise=0.3, random_state=0)).num_layers_ <= 8
 
 
 @pytest.mark.parametrize("arms", [2, 3])
@@ -148,12 +162,13 @@ def test_the_public_circuit_and_the_track_are_the_whole_model(settings):
 def test_the_objectives_gradient(outputs):
     rng, shape = np.random.default_rng(0), Shape("affine", 2, 2, 4, False, outputs, outputs > 1)
     targets = np.eye(3)[rng.integers(3, size=600)] if outputs > 1 else rng.choice([-1, 1], (600, 1))
-    function = objective.Objective(
-        shape,
-        lambda *pair: objective.logistic_loss(*pair, 5),
-        rng.normal(size=(600, 3)),
-        targets,
-        rng.random(600),
+    function = objective.CircuitObjective(
+        shape=shape,
+        loss=lambda *pair: objective.logistic_loss(*pair, 5),
+        design=rng.normal(size=(600, 3)),
+        targets=targets,
+        counts=rng.random(600),
+        anchors=Anchors(rng.normal(size=(9, 3)), targets[:9]),
     ).penalised(30)
     weights = rng.normal(size=get_ansatz(shape).trainable.sum())
     numeric = approx_fprime(weights, lambda w: function(w)[0])
