@@ -1,5 +1,6 @@
 """A finite-time run with parameters as a qiskit-machine-learning network."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -84,7 +85,7 @@ class EvolutionQNN(ExactNetwork):
         settings = problems.given({"jump_operators": jump_operators})
         if settings:  # The operators are copied, so that later changes to them do no harm.
             jumps = Lindblad(system.dim, jump_operators).jumps
-            settings["jump_operators"] = [L if rate is None else (L, rate) for L, rate in jumps]
+            settings["jump_operators"] = [(L, copy.deepcopy(rate)) for L, rate in jumps]
         kind = _TrackOutputs if isinstance(system, Track) else _SweepOutputs
         with one_blas_thread():
             runs = kind(system, timing, outputs, start, settings, tolerance)

@@ -30,6 +30,7 @@ PAIR = Track(None, [("Y", w[0] * x, [0]), (SparsePauliOp(["XY", "ZX"], np.array(
 SWEEP = TimeDependentHamiltonian(
     [("Z", -1 - x**2), ("X", [w[1] * x, w[0], 1]), ("Y", (x * t).sin())], w[2], time=t
 )
+STOCK_OPTIMISER = pytest.mark.filterwarnings("ignore:.*`disp` and `iprint`:DeprecationWarning")
 SYSTEMS = {
     "qubit": (QUBIT, ConstantSpeed(w[2])),
     "pair": (PAIR, SmoothRamp(w[2])),
@@ -83,6 +84,7 @@ def test_rows_run_in_parts_and_there_may_be_none(name, monkeypatch):
     assert network(name).forward(X[:0], WEIGHTS).shape == (0, 3)
 
 
+@STOCK_OPTIMISER
 def test_the_stock_classifier_learns_an_interval_in_finite_time():
     weights = ParameterVector("w", 4)
     track = Track("-Z", [("Y", weights[0] * x + weights[1]), ("X", weights[2] * x + weights[3])])
@@ -95,6 +97,7 @@ def test_the_stock_classifier_learns_an_interval_in_finite_time():
     assert model.fit(points, labels).score(points, labels) >= 0.95
 
 
+@STOCK_OPTIMISER
 def test_the_stock_regressor_recovers_a_rabi_frequency():
     rabi = TimeDependentHamiltonian([("X", w[0] / 2)], duration=x)
     qnn = EvolutionQNN(system=rabi, input_params=[x], initial_state="0")
