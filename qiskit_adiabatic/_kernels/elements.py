@@ -9,8 +9,9 @@ The chain is a tuple of arrays, for n elements with m interior states each:
 
 - ``interior`` (n, m): the interior levels.
 - ``links`` (n, 4, m): H and then the overlap, from the left and the right end to each of them.
-- ``corners`` (n, 2, 3): H and the overlap between the ends: left-left, left-right, right-right.
-- ``walls`` (2,): an energy added at the first and last vertex. Infinity pins the state to zero.
+- ``corners`` (n, 2, 3): V and the overlap between the ends: left-left, left-right, right-right.
+- ``springs`` (n,): the kinetic energy of a unit difference between the ends.
+- ``ends`` (2,): an energy added at the first and last vertex. Infinity pins the state to zero.
 """
 
 from functools import partial
@@ -20,6 +21,7 @@ import numpy as np
 from . import kernel
 
 _TINY = 1e-200  # stands in for a pivot of exactly zero
+_WALL = 1e150  # and this for an infinite one
 _MAX_BISECTIONS = 120
 # Each iteration shrinks a neighbour's part of a state by the bracket's width over the gap.
 _ISOLATION, _ITERATIONS = 2e-3, 5
@@ -29,16 +31,22 @@ _reordered = partial(kernel, fastmath={"contract", "reassoc"})
 
 @_reordered
 def _factorize(chain, is_ring, energy, factors):  # type: ignore[no-untyped-def]
-    """Eliminate the vertices of H − E in order, and return the number of levels below E.
+    """Eliminate the vertices of H − E in order.
 
     The rows of ``factors`` get each vertex's pivot, its coupling to the next vertex, and its
     coupling to the last one, which on a ring is also the first.
+
+    Returns:
+        The number of levels below E.
     """
-    interior, links, corners, walls = chain
+    interior, links, corners, springs, ends = chain
+    walls = min(ends[0], _WALL), min(ends[1], _WALL)
     last = len(interior)
     pivots, nexts, borders = factors[0], factors[1], factors[2]
     below = 0
-    pivots[0] = walls[0]
+    own = 0.0 if is_ring else walls[0]  # the diagonal of the vertex that is next in turn
+    shared = 0.0 if is_ring else walls[1]  # and of the last
+    border = 0.0
     for e in range(last):
         left = corners[e, 0, 0] - energy * corners[e, 1, 0]
         across = corners[e, 0, 1] - energy * corners[e, 1, 1]
@@ -52,25 +60,24 @@ def _factorize(chain, is_ring, energy, factors):  # type: ignore[no-untyped-def]
             across -= to_left * to_right * inverse
             right -= to_right * to_right * inverse
             below += gap < 0
-        pivots[e] += left
-        pivots[e + 1] = right
-        nexts[e] = across
-        borders[e] = 0
-    pivots[last] += walls[1]
-    if is_ring:
-        pivots[last] += pivots[0]
-        borders[1] = nexts[0]
-        pivots[0] = np.inf
-    borders[last - 1] += nexts[last - 1]
-    nexts[last - 1] = 0
-    for v in range(last):
-        pivots[v] = pivots[v] if pivots[v] else _TINY
-        below += pivots[v] < 0
-        pivots[last] -= borders[v] * borders[v] / pivots[v]
-        if v < last - 1:
-            pivots[v + 1] -= nexts[v] * nexts[v] / pivots[v]
-            borders[v + 1] -= nexts[v] * borders[v] / pivots[v]
-    pivots[last] = pivots[last] if pivots[last] else _TINY
+        spring = springs[e]
+        if is_ring and e == 0:  # The first vertex is the last, so it is left for the end.
+            pivots[0], nexts[0], borders[0] = _WALL, 0.0, 0.0
+            shared, own, border = left + spring, right + spring, across - spring
+            continue
+        own += left
+        if e == last - 1:
+            across += border
+            border = 0.0
+        pivot = own + spring if own + spring else _TINY
+        pivots[e], nexts[e], borders[e] = pivot, across - spring, border
+        below += pivot < 0
+        # This is right + spring − (across − spring)²/pivot, in a form in which the huge spring of a
+        # tiny element does not cancel.
+        own = right + (spring * (own + 2 * across) - across * across) / pivot
+        shared -= border * border / pivot
+        border *= -nexts[e] / pivot
+    pivots[last] = own + shared if own + shared else _TINY
     return below + (pivots[last] < 0)
 
 
@@ -110,7 +117,7 @@ def bisect(chain, is_ring, lows, highs, start, stop, accuracy):  # type: ignore[
 @_reordered
 def _overlap(chain, state, image):  # type: ignore[no-untyped-def]
     """Multiply a state by the overlap matrix."""
-    _, links, corners, _ = chain
+    links, corners = chain[1], chain[2]
     last, m = links.shape[0], links.shape[2]
     image[0] = 0
     for e in range(last):
@@ -129,7 +136,7 @@ def _overlap(chain, state, image):  # type: ignore[no-untyped-def]
 @_reordered
 def _solve(chain, is_ring, energy, factors, source, state):  # type: ignore[no-untyped-def]
     """Solve (H − E) state = source, given the factors at that energy."""
-    interior, links, _, _ = chain
+    interior, links = chain[0], chain[1]
     last, m = interior.shape
     pivots, nexts, borders = factors[0], factors[1], factors[2]
     for v in range(last + 1):

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from ... import _checks
 from ...algebra.operators import read_only
 
+_LEAST_GAP = 1e-30  # from a wall at zero, so that a power of the distance does not overflow
+
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
@@ -97,16 +99,21 @@ class Coordinates:
 
     def reflect(self, points: np.ndarray) -> np.ndarray:
         """Return points of shape ``(..., dim)`` mirrored at the walls until they are inside."""
+        if not self.has_walls:
+            return points
         inside = np.array(points, dtype=float)
         for axis in np.flatnonzero(self.walled):
             low, high = self.lower[axis], self.upper[axis]
             x = inside[..., axis]
             if np.isinf(high):
-                x[...] = low + abs(x - low)
+                mirrored = low + abs(x - low)
             elif np.isinf(low):
-                x[...] = high - abs(x - high)
+                mirrored = high - abs(x - high)
             else:
-                x[...] = high - abs((x - low) % (2 * (high - low)) - (high - low))
+                mirrored = high - abs((x - low) % (2 * (high - low)) - (high - low))
+            np.copyto(x, mirrored, where=(x < low) | (x > high))
+            gap = np.spacing(abs(x)) + _LEAST_GAP
+            x.clip(low + gap, high - gap, out=x)
         return inside
 
     def _to_record(self) -> dict[str, Any]:
@@ -182,14 +189,18 @@ def principal_axes(cloud: np.ndarray, free: np.ndarray | None = None) -> np.ndar
     """Return a cloud's principal axes as rows, turning only among the ``free`` coordinates."""
     if cloud.shape[1] == 1:
         return np.eye(1)
-    spread = np.cov(cloud.T, bias=True)
-    variances = spread.diagonal()
-    spread[spread**2 < _SLIGHT_CORRELATION * np.outer(variances, variances)] = 0
-    return eigenaxes(spread, free)
+    deviations = cloud - cloud.mean(axis=0)
+    return eigenaxes(without_slight_couplings(deviations.T @ deviations), free)
+
+
+def without_slight_couplings(matrix: np.ndarray) -> np.ndarray:
+    """Return a covariance or a Hessian with the entries that barely turn its axes set to zero."""
+    diagonal = abs(matrix.diagonal())
+    return np.where(matrix**2 < _SLIGHT_CORRELATION * np.outer(diagonal, diagonal), 0, matrix)
 
 
 def eigenaxes(matrix: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
-    """Return as rows the eigenvectors of a matrix's ``free`` block, each near its own coordinate."""
+    """Return as rows the eigenvectors of the ``free`` block, each near its own coordinate."""
     axes = np.eye(len(matrix))
     block = np.ix_(free, free) if free is not None else np.s_[:, :]
     if matrix[block].size > 1:

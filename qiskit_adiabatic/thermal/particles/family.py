@@ -33,7 +33,10 @@ _VALUES_AT_ONCE = 2**19
 
 
 def resolve(
-    basis: BasisLike, flow: FlowLike, coordinates: Coordinates | int, cloud: np.ndarray | None = None
+    basis: BasisLike,
+    flow: FlowLike,
+    coordinates: Coordinates | int,
+    cloud: np.ndarray | None = None,
 ) -> tuple[list[Basis], TanhFlow | None]:
     """Validate a fit's ``basis`` and ``flow``, and suit a basis to each coordinate.
 
@@ -51,19 +54,24 @@ def resolve(
     """
     if isinstance(coordinates, int):
         coordinates = Coordinates.unbounded(coordinates)
-    dim = coordinates.dim
-    given: Any = basis if isinstance(basis, list | tuple) else [basis] * dim
-    if len(given) != dim or not all(isinstance(each, Basis | None) for each in given):
-        raise TypeError(
-            "basis must be a HermiteBasis, FourierBasis, LaguerreBasis or JacobiBasis, or a list "
-            f"of {dim}, got {basis!r}."
-        )
+    given = one_basis_each(basis, coordinates.dim)
     bases = [_suited(each, coordinates, axis, cloud) for axis, each in enumerate(given)]
     if flow == "auto":  # A flow would move the walls of a Fourier box.
         flow = None if any(isinstance(each, FourierBasis) for each in bases) else TanhFlow()
     if not isinstance(flow, TanhFlow | None):
         raise TypeError(f"flow must be 'auto', a TanhFlow or None, got {flow!r}.")
     return bases, flow
+
+
+def one_basis_each(basis: BasisLike, dim: int) -> list[Basis | None]:
+    """Return what the user gave for each coordinate."""
+    given: Any = basis if isinstance(basis, list | tuple) else [basis] * dim
+    if len(given) != dim or not all(isinstance(each, Basis | None) for each in given):
+        raise TypeError(
+            "basis must be a HermiteBasis, FourierBasis, LaguerreBasis or JacobiBasis, or a list "
+            f"of {dim}, got {basis!r}."
+        )
+    return list(given)
 
 
 def _suited(
@@ -174,7 +182,9 @@ class FlowedBasis:
         axes = free_axes(cloud, bases, flow) if axes is None else axes
         along = cloud @ axes.T
         sizes = indices.max(axis=0) + 1
-        radii = np.array([each.extent(size).useful for each, size in zip(bases, sizes, strict=True)])
+        radii = np.array(
+            [each.extent(size).useful for each, size in zip(bases, sizes, strict=True)]
+        )
         placements = [_placement(*each) for each in zip(bases, along.T, radii, strict=True)]
         centres, reaches = np.array(placements).T
 

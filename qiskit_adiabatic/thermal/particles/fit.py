@@ -70,12 +70,14 @@ def _fit_growing(layout: Layout, always_flow: bool, progress: bool) -> ParticleS
 
 
 def _fit_restricted(layout: Layout, superposition: bool, progress: bool) -> ParticleState:
-    """Find the best states of a family that the user has limited, by its size or to a flow alone."""
+    """Find the best states of a family that is limited, by its size or to a flow alone."""
     request = layout.request
     space, converged = _start(layout, progress)
     space = polished(request, space, superposition)
     rank = len(converged.levels) if converged else None
-    levels, vectors = best_states(request, hamiltonian(request.particle, space), superposition, rank)
+    levels, vectors = best_states(
+        request, hamiltonian(request.particle, space), superposition, rank
+    )
     solution = checked(layout, space, levels, vectors, converged)
     remedy = "Use a larger basis" if superposition else "Allow superposition"
     return _as_state(request, _with_box_errors(request, solution, remedy))
@@ -154,6 +156,7 @@ def _as_state(request: Request, solution: Solution) -> ParticleState:
         omitted_counts=solution.omitted_counts,
         basis=solution.space,
         hbar=request.particle.hbar,
+        coordinates=request.particle.coordinates,
     )
 
 
@@ -167,9 +170,9 @@ def _warn_at_table_ends(particle: Particle, state: ParticleState, num_states: in
         points = np.stack(x, axis=-1)
         distances = np.minimum(points - coordinates.lower, coordinates.upper - points)
         in_ends = (distances / (_TABLE_END * coordinates.periods))[..., coordinates.walled]
-        return np.exp(-(in_ends**2)).sum(axis=-1)
+        return 1 + np.exp(-(in_ends**2)).sum(axis=-1)  # The 1 sets the scale for the quadrature.
 
-    weights = state._diagonal(nearness)
+    weights = state._diagonal(nearness) - 1
     weight = weights.max() if num_states else state.probabilities @ weights
     if weight > _NOTABLE_WEIGHT / 100:
         warn(

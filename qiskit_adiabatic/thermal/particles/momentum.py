@@ -12,7 +12,7 @@ from .observables import Space
 
 _FIRST_POINTS, _MAX_POINTS = 128, 2048  # along each axis, at which the states are sampled
 _NEGLIGIBLE = 1e-15  # a share of the largest density
-_WAVES_AT_ONCE = 1024
+_WAVES_AT_ONCE, _FINE_STEPS = 128, 32
 
 
 def times_momentum(
@@ -79,9 +79,15 @@ class _Axis:
 
     def transform(self, k: np.ndarray) -> np.ndarray:
         """Return the functions' Fourier transforms."""
-        parts = np.array_split(k, 1 + len(k) // _WAVES_AT_ONCE)
-        sums = [self.values @ np.exp(-1j * np.outer(self.z, part)) for part in parts]
-        return np.concatenate(sums, axis=1) * (self.z[1] - self.z[0]) / np.sqrt(2 * np.pi)
+        step = self.z[1] - self.z[0]
+        # A wave on the even grid is the product of a coarse and a fine one, which saves most sines.
+        coarse, fine = self.z[::_FINE_STEPS], step * np.arange(_FINE_STEPS)
+        sums = []
+        for part in np.array_split(k, 1 + len(k) // _WAVES_AT_ONCE):
+            waves = np.exp(-1j * np.outer(coarse, part))[:, None] * np.exp(-1j * np.outer(fine, part))
+            waves = waves.reshape(-1, len(part))[: len(self.z)]
+            sums.append((self.values @ waves.view(float)).view(complex))
+        return np.concatenate(sums, axis=1) * step / np.sqrt(2 * np.pi)
 
 
 def _sampled(

@@ -19,9 +19,10 @@ from ...exceptions import TruncationWarning, warn
 from ..qubits import QubitState
 from ..results import ThermalState, VariationalState
 from . import observables
-from .coordinates import as_points, mesh
+from .coordinates import Coordinates, as_points, mesh
 from .elements.basis import ElementBasis
 from .family import FlowedBasis
+from .matrices import Field
 from .momentum import times_momentum
 
 _MAX_AMPLITUDES = 2**27
@@ -39,6 +40,7 @@ class SpatialState(ThermalState):
     Attributes:
         basis: The functions: polynomials on elements, or a product basis carried by a flow.
         hbar: The particle's ħ.
+        coordinates: The particle's domain, outside which the state is zero.
 
     >>> from qiskit_adiabatic.thermal import Particle, fit_qvi
     >>> state = fit_qvi(Particle(lambda x: x**2 / 2), temperature=0)
@@ -48,6 +50,7 @@ class SpatialState(ThermalState):
 
     basis: FlowedBasis | ElementBasis
     hbar: float = 1.0
+    coordinates: Coordinates | None = None
 
     def wavefunctions(self, x: ArrayLike) -> np.ndarray:
         """Return the wave function ψₙ(x) of each kept state.
@@ -112,10 +115,14 @@ class SpatialState(ThermalState):
             return np.array([self.expectation(momentum=each) for each in given])
         if momentum is None and not is_function(observable):
             return self._on_grid_of(observable).expectation(observable)
-        root = self._root()[:, self.log_probabilities[: self._root().shape[1]] > _LEAST_LOG_WEIGHT]
+        root = self._root()[:, : np.flatnonzero(self.log_probabilities > _LEAST_LOG_WEIGHT)[-1] + 1]
         images = self._apply(root, observable, momentum)
         mean = np.vdot(root, images)
-        return complex(mean) if abs(mean.imag) > _ROUNDING * np.linalg.norm(images) else float(mean.real)
+        return (
+            complex(mean)
+            if abs(mean.imag) > _ROUNDING * np.linalg.norm(images)
+            else float(mean.real)
+        )
 
     def matrix_elements(self, observable: Any = None, *, momentum: Any = None) -> np.ndarray:
         """Return the matrix ``⟨m|O|n⟩`` between the kept states, such as transition moments.
@@ -156,8 +163,23 @@ class SpatialState(ThermalState):
         field = observables.as_field(function, name)
         with one_blas_thread():
             if momentum is None:
-                return observables.times_position(self.basis, columns, field)
+                return observables.times_position(self.basis, columns, self._inside(field))
             return times_momentum(self.basis, columns, field, self.hbar)
+
+    def _inside(self, field: Field) -> Field:
+        """Return a function that is called only in the domain, with angles in their cells."""
+        coordinates = self.coordinates
+        if coordinates is None or coordinates.free.all():
+            return field
+
+        def restricted(points: np.ndarray) -> np.ndarray:
+            is_inside = coordinates.contains(points)
+            inner = field(coordinates.wrap(points[is_inside]))
+            values = np.zeros(is_inside.shape, inner.dtype)
+            values[is_inside] = inner
+            return values
+
+        return restricted
 
     def grid(self, num_qubits: int, bounds: ArrayLike | None = None) -> np.ndarray:
         """Return the position that each basis state stands for when the particle is put on qubits.
@@ -181,6 +203,9 @@ class SpatialState(ThermalState):
         num_points = 2 ** _checks.integer(num_qubits, "num_qubits", 1, _MAX_GRID_QUBITS // dim)
         if bounds is None:
             bounds = observables.balanced_box(self.basis, self._root(), num_points)
+            if self.coordinates:
+                cell = np.transpose([self.coordinates.lower, self.coordinates.upper])
+                bounds = np.where(self.basis.periodic[:, None], cell, bounds)
         box = _checks.real_array(bounds, "bounds")
         if box.shape not in ((2,), (dim, 2)) or (np.diff(box) <= 0).any():
             raise ValueError(f"bounds must be (low, high) or one per coordinate, got {bounds!r}.")
@@ -254,7 +279,7 @@ class SpatialState(ThermalState):
         """
         return self._on_grid(num_qubits, bounds).circuit(ancillas=ancillas)
 
-    def estimate(self, observable: OperatorLike, primitive: Primitive, **options: Any) -> float:
+    def estimate(self, observable: OperatorLike, primitive: Primitive, **options: Any) -> Any:
         """Return Tr ρO as a V2 estimator or sampler measures it.
 
         Args:
@@ -313,7 +338,10 @@ class SpatialState(ThermalState):
     def _at(self, x: ArrayLike, coefficients: np.ndarray, name: str = "x") -> np.ndarray:
         points = as_points(x, self.basis.dim, name)
         values = self.basis.superpose(points.reshape(-1, self.basis.dim), coefficients)
-        return values.reshape(*points.shape[:-1], coefficients.shape[1])
+        values = values.reshape(*points.shape[:-1], coefficients.shape[1])
+        if self.coordinates and self.coordinates.has_walls:
+            values[~self.coordinates.contains(points)] = 0
+        return values
 
     def _overlaps(self, other: ThermalState) -> np.ndarray | None:
         if not isinstance(other, SpatialState) or other.basis.dim != self.basis.dim:
@@ -324,12 +352,18 @@ class SpatialState(ThermalState):
         return str(self.basis)
 
     def _to_record(self) -> dict[str, Any]:
-        return super()._to_record() | {"basis": self.basis._to_record()}
+        coordinates = self.coordinates and self.coordinates._to_record()
+        return super()._to_record() | {"basis": self.basis._to_record(), "coordinates": coordinates}
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
         kind = ElementBasis if "edges" in record["basis"] else FlowedBasis
-        return super()._from_record(record | {"basis": kind._from_record(record["basis"])})
+        ends = record.get("coordinates")
+        parts = {
+            "basis": kind._from_record(record["basis"]),
+            "coordinates": ends and Coordinates._from_record(ends),
+        }
+        return super()._from_record(record | parts)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

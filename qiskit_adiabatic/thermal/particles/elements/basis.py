@@ -83,11 +83,17 @@ class ElementBasis:
     def multiply(self, field: Field, coefficients: np.ndarray) -> np.ndarray:
         """Return the coefficients of some states times a function, which may have steps."""
         nodes, weights = panels(lambda x: field(x[..., None]), self.edges)
-        elements, values = self._locate(nodes)
-        weighted = values * (weights * field(nodes[..., None]))[..., None]
-        blocks = np.zeros((len(self.edges) - 1, self.degree + 1, self.degree + 1), weighted.dtype)
-        np.add.at(blocks, elements[:, nodes.shape[1] // 2], weighted.mT @ values)
-        return (blocks @ self.by_element(coefficients)).reshape(coefficients.shape)
+        weighted = weights * field(nodes[..., None])
+        blocks = self.by_element(coefficients)
+        images = np.zeros(blocks.shape, weighted.dtype)
+        # The states are summed first: they vanish at a wall, where the function may have a pole.
+        num_parts = 1 + nodes.size * blocks.shape[-1] // _VALUES_AT_ONCE
+        for part in np.array_split(np.arange(len(nodes)), num_parts):
+            elements, values = self._locate(nodes[part])
+            owners = elements[:, nodes.shape[1] // 2]
+            products = weighted[part, :, None] * (values @ blocks[owners])
+            np.add.at(images, owners, values.mT @ products)
+        return images.reshape(coefficients.shape)
 
     def differentiate(self, coefficients: np.ndarray, adjoint: bool = False) -> np.ndarray:
         """Return the coefficients of the derivatives of some states, or apply the transpose."""

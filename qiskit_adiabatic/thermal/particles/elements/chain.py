@@ -67,9 +67,9 @@ class Chain:
         links = np.sqrt(halves)[..., None] * from_ends[:, :, 2:] @ self._modes
         corners = np.empty((len(halves), 2, 3))
         corners[:, 0] = halves * potential[:, *_CORNERS]
-        corners[:, 0] += kinetic_scale / (2 * halves) * np.array([1, -1, 1])
         corners[:, 1] = halves * _LINE_OVERLAPS[_CORNERS]
-        self._arrays = (interior, links, corners, mesher.end_energies), mesher.is_ring
+        springs = kinetic_scale / (2 * halves[:, 0])
+        self._arrays = (interior, links, corners, springs, mesher.end_energies), mesher.is_ring
         self._energies = self._bisect()  # They are measured from the ceiling.
         self.rough_levels = self._energies + ceiling
         is_apart = np.diff(self._energies) > -_CLUSTER * self._energies[1:]

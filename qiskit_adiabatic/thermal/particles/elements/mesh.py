@@ -211,7 +211,9 @@ class Mesher:
         deviations = landscape.values[seen] - (landscape.floor + (lows + highs) / 2).repeat(counts)
         missed = np.flatnonzero(abs(deviations) > reaches.repeat(counts)) + places[0]
         if len(missed):  # One in each element is enough to show it to the next round.
-            missed = missed[np.unique(np.searchsorted(places, missed, "right"), return_index=True)[1]]
+            missed = missed[
+                np.unique(np.searchsorted(places, missed, "right"), return_index=True)[1]
+            ]
         return landscape.x[missed]
 
     def _actions(self, x: np.ndarray, rates: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
@@ -266,7 +268,7 @@ class Mesher:
         slopes = np.ptp(inner, axis=1) / np.diff(edges)
         sizes = abs(inner).max(axis=1) + abs(self._landscape.floor)
         noise = 8 * _EPS * (sizes + slopes * np.maximum(abs(edges[1:]), abs(edges[:-1])))
-        return misfits, noise, 2 * misfits[:, None] / factors[:, :-2]
+        return misfits, noise, 4 * misfits[:, None] / factors[:, :-2]
 
     def split(self, edges: np.ndarray, pieces: np.ndarray) -> np.ndarray:
         """Cut each element into pieces: equal ones, or beside a wall ever smaller ones."""

@@ -13,6 +13,8 @@ from .surface import Surface
 NEAREST, FARTHEST = 1e-15, 1e9
 # A value below this is on its way to minus infinity.
 BOTTOMLESS = -1e200
+# The share of the rim's height up to which a grid or a basis is fitted to an open well.
+NEAR_THE_RIM = 0.98
 # The part of the thermal weight that may lie at the rim of an open well.
 MAX_WEIGHT_AT_RIM = 1e-3
 
@@ -35,6 +37,11 @@ class Region:
     points: np.ndarray
     heights: np.ndarray
     cells: np.ndarray
+
+    def below(self, height: float) -> "Region":
+        """Return the samples that are at most this high."""
+        kept = np.flatnonzero(self.heights <= height)
+        return Region(self.points[kept], self.heights[kept], self.cells[kept])
 
     def count(self, heights: float | np.ndarray) -> np.ndarray:
         """Return Weyl's estimate of the number of levels below each height: phase space over h."""
@@ -99,27 +106,26 @@ class Landscape(ABC):
         return heights
 
     def count(self, region: Region, heights: float | np.ndarray) -> np.ndarray:
-        """Estimate the number of levels below each height.
-
-        A mode whose quantum is above the height stays in its ground state. Weyl's estimate gives
-        it only a fraction of a state, and is corrected so that it counts as one. The zero-point
-        energy of such a mode is not part of the height.
-        """
+        """Estimate the number of levels below each height."""
+        # A mode whose quantum is above the height stays in its ground state. Weyl's estimate gives
+        # it only a fraction of a state, and is corrected so that it counts as one. The zero-point
+        # energy of such a mode is not part of the height.
         counts = region.count(heights)
         for mode, zero_point in enumerate(self.zero_points[1:], start=2):
             counts = counts * np.maximum(mode * zero_point / heights, 1)
         return counts
 
-    def height_of(self, count: float) -> float:
+    def height_of(self, count: float, start: float | None = None) -> float:
         """Return the height below which there are about ``count`` levels, or the ceiling."""
-        height = min(3 * self.zero_points[0] * count ** (1 / self.surface.dim), self.ceiling)
+        guess = 3 * self.zero_points[0] * count ** (1 / self.surface.dim)
+        height = min(start or guess, self.ceiling)
         region = self.region(height)
         while self.count(region, height) < count:
             if height == self.ceiling:
                 return height
             height = min(2.5 * height, self.ceiling)
             region = self.region(height)
-        lowest = 1e-9 * height
+        lowest = min(self.zero_points[0], height) / 2
         if self.count(region, lowest) >= count:
             return lowest
         # Levels crowd towards a rim, so there it is the distance to the rim that must be right.
@@ -129,10 +135,7 @@ class Landscape(ABC):
     def levels_above(
         self, height: float, temperature: float, num_below: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return heights that stand for all levels above one, and how many each stands for.
-
-        The continuum of an open well counts as one level at the rim, which comes last.
-        """
+        """Return heights that stand for all levels above one, and how many each stands for."""
         scale = max(temperature, self.zero_points[0] / 4)
         top = min(height + _OMITTED_REACH * scale, self.ceiling, self.rim - scale / 10)
         heights, counts = np.empty(0), np.empty(0)
@@ -143,15 +146,20 @@ class Landscape(ABC):
             # Each bin is placed where it has the Boltzmann weight of levels spread evenly over it.
             widths = np.diff(edges) / scale
             heights = edges[:-1] - scale * np.log(-np.expm1(-widths) / widths)
-        if self.rim < np.inf:
+        if self.rim < np.inf:  # The continuum counts as one level at the rim, which comes last.
             return np.append(heights, max(self.rim, height)), np.append(counts, 1)
         return heights, counts
 
     def weight_at_rim(self, temperature: float) -> float:
-        """Estimate, before any level is known, the weight of one level at the rim."""
+        """Estimate, before any level is known, the weight of the ways out over the rim."""
+        if self.rim == np.inf:
+            return 0.0
         quanta = 2 * self.zero_points
         binding = max(self.rim - self.zero_points[0], self.rim / 2)
-        return math.exp(-binding / temperature) * np.prod(-np.expm1(-quanta / temperature))
+        ground_weight = np.prod(-np.expm1(-quanta / temperature))
+        # The energy may be shared in many ways with the modes across the way out.
+        ways = np.prod(1 + binding / quanta[1:]) / math.factorial(len(quanta) - 1)
+        return math.exp(-binding / temperature) * ground_weight * max(ways, 1)
 
     def require_bound(self, weight: float, temperature: float) -> None:
         """Refuse a state that has this much weight at the rim of an open well, if that matters."""
@@ -166,7 +174,7 @@ class Landscape(ABC):
     def box(self, temperature: float) -> np.ndarray:
         """Return the lower and upper corners of a box that thermal paths all but never leave."""
         self.require_bound(self.weight_at_rim(temperature), temperature)
-        height = min(_BOX_REACH * (temperature + self.zero_point), 0.98 * self.rim)
+        height = min(_BOX_REACH * (temperature + self.zero_point), NEAR_THE_RIM * self.rim)
         points = self.region(height).points
         tails = _BOX_DECAY_LENGTHS * np.sqrt(self.surface.kinetic_scales / height)
         tails += 0.03 * np.ptp(points, axis=0)

@@ -13,6 +13,8 @@ _FIRST_REACH = 4  # in quantum lengths, on each side of the wells
 _MAX_DOUBLINGS = 14
 # A grid passes beside a saddle, and so sees it a little too high.
 _GRID_SAFETY = 0.96
+# A well that holds water up to this share of the distant plateau is taken to rise smoothly to it.
+_ON_THE_PLATEAU = 0.9
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def flood(
     wells: np.ndarray,
     is_open: np.ndarray,
     depth_of_hole: float,
+    plateau: float,
 ) -> Basin:
     """Find the basin of some wells, on larger grids until one holds the saddle or the plateau.
 
@@ -63,11 +66,13 @@ def flood(
         wells: The wells, deepest first.
         is_open: For each axis, whether a particle escapes through the box's faces.
         depth_of_hole: A cell this far below the floor is a way out too.
+        plateau: The least height of V far away.
 
     Returns:
         The basin.
     """
-    size, previous = _GRID_POINTS[wells.shape[1]], 0.0
+    size = _GRID_POINTS[wells.shape[1]]
+    previous = 0.0
     for doubling in range(_MAX_DOUBLINGS):
         box = box_of(_FIRST_REACH * 2**doubling)
         heights = heights_at(box.grid(size))
@@ -79,12 +84,14 @@ def flood(
         exits = faces | (heights < -depth_of_hole)
         spill = _spill_height(heights, seeds, exits)
         inside = _held(heights < spill, seeds, exits)
-        has_saddle = not (ndimage.binary_dilation(inside) & faces).any()
-        if has_saddle or spill < 1.001 * previous:
+        has_far_side = (heights[~inside] < _GRID_SAFETY * spill).any()
+        if has_far_side and not (ndimage.binary_dilation(inside) & faces).any():
+            break  # The grid holds the saddle.
+        if not has_far_side and plateau > 0 and spill > _ON_THE_PLATEAU * plateau:
+            return Basin(plateau, box, np.zeros(heights.shape, bool))
+        if spill < 1.001 * previous:
             break
         previous = spill
-    if not has_saddle:  # V levels off, and needs no filling.
-        return Basin(spill, box, np.zeros(heights.shape, bool))
     rim = _GRID_SAFETY * spill
     inside = _held(heights < rim, seeds, exits)
     shore = ndimage.maximum_filter(inside, 3) & (heights >= rim)

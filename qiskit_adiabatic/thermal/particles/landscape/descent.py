@@ -17,7 +17,7 @@ _LOCATED = 1e-4
 
 
 @cache
-def _stencil(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def stencil(dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a cube of 3^dim points, centre first, and the maps to its gradient and Hessian."""
     points = mesh([np.array([0.0, -1, 1])] * dim).reshape(-1, dim)
     squares = (points[:, :, None] * points[:, None]).reshape(len(points), -1) / 2
@@ -44,7 +44,7 @@ def descend(
         The points that have not escaped, their values, and the Hessian at each.
     """
     count, dim = starts.shape
-    stencil, to_gradient, to_hessian = _stencil(dim)
+    offsets, to_gradient, to_hessian = stencil(dim)
     points, values = starts.copy(), np.empty(count)
     frames = steps[:, None, None] * np.eye(dim)  # Their rows are the stencil's edges.
     hessians = np.zeros_like(frames)
@@ -52,7 +52,7 @@ def descend(
     moving = np.arange(count)
     for _ in range(_MAX_STEPS):
         centres, frame = points[moving, None], frames[moving]
-        near = function(centres + stencil @ frame)
+        near = function(centres + offsets @ frame)
         is_smooth = (abs(near) < -BOTTOMLESS).all(axis=1)
         rises = np.zeros(near.shape)
         rises[is_smooth] = near[is_smooth] - near[is_smooth, :1]
@@ -61,7 +61,7 @@ def descend(
 
         moves = _NEWTON_FRACTIONS[:, None] * newton[:, None]
         trials = np.concatenate([near, function(centres + moves @ frame)], axis=1)
-        moves = np.concatenate([np.broadcast_to(stencil, (*near.shape, dim)), moves], axis=1)
+        moves = np.concatenate([np.broadcast_to(offsets, (*near.shape, dim)), moves], axis=1)
         best = np.arange(len(moving)), trials.argmin(axis=1)
         points[moving] += (moves[best][:, None] @ frame)[:, 0]
         values[moving] = trials[best]

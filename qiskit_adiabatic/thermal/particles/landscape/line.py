@@ -50,7 +50,7 @@ class LineLandscape(Landscape):
         if not len(places):
             self._scan_everywhere(np.geomspace(NEAREST, FARTHEST, _FINE_RADII))
             places, lengths = self._find_wells()
-        if not len(places) or FARTHEST / 10 < abs(self.x[places[0]]) < 2 * FARTHEST:
+        if not len(places) or FARTHEST / 2 < abs(self.x[places[0]]) < 2 * FARTHEST:
             diagnosis.refuse_unconfined(surface, self.x[:, None], self.values)
         deepest = self.x[places[0]]
         self._add(deepest + lengths[0] * _AROUND_A_WELL)
@@ -132,6 +132,9 @@ class LineLandscape(Landscape):
             if not is_coarse.any():
                 break
             self._add((x[dips, None] + brackets[:, None] * _AROUND_A_DIP)[is_coarse].ravel())
+        else:
+            if is_coarse[0] and values.min() < values[dips[0]]:  # The wells go on down a slope.
+                diagnosis.refuse_unconfined(self.surface, self.x[:, None], self.values)
         places: list[int] = []
         lengths: list[float] = []
         for dip in self._dips()[:_MAX_DIPS]:
@@ -198,6 +201,4 @@ class LineLandscape(Landscape):
 
     def region(self, height: float) -> Region:
         """Return the samples that are below a height, or below the ceiling."""
-        whole = self._inside
-        below = np.flatnonzero(whole.heights <= min(height, self.ceiling))
-        return Region(whole.points[below], whole.heights[below], whole.cells[below])
+        return self._inside.below(min(height, self.ceiling))

@@ -5,18 +5,18 @@ from functools import cache
 
 import numpy as np
 
-from ..coordinates import eigenaxes, mesh, principal_axes
+from ..coordinates import eigenaxes, mesh, principal_axes, without_slight_couplings
 from . import diagnosis
-from .base import BOTTOMLESS, FARTHEST, NEAREST, Landscape, Region
+from .base import BOTTOMLESS, FARTHEST, NEAR_THE_RIM, NEAREST, Landscape, Region
 from .basin import Basin, Box, flood
-from .descent import descend
+from .descent import descend, stencil
 from .surface import Surface
 
 # By dimension:
 _RAYS_PER_EDGE = {2: 9, 3: 5}  # The rays pass through a grid on the surface of a cube.
 _FIRST_RADII = {2: 240, 3: 100}
 _RADII_AROUND_A_WELL = {2: 120, 3: 60}  # from half its length to a thousand
-_GRID_POINTS = {2: 64, 3: 22}
+_GRID_POINTS = {2: 65, 3: 23}
 
 _MAX_STARTS = 96
 _MAX_RESCANS = 4
@@ -24,6 +24,7 @@ _FLAT = 1e-6  # ΔV r² below which the particle does not feel V change
 _LENGTH_RADII = np.geomspace(1e-2, 1e12, 190)  # in the shortest length that V's curvature suggests
 _BARRIER_FRACTIONS = np.array([0.03, 0.19, 0.47, 0.71, 0.97])
 _CONFINING_HEIGHT = 1e6  # in zero-point energies: a potential that gets there is not open
+_LONG_WELL = 20  # times the length of the deepest
 _MAX_BOXES = 100
 
 
@@ -113,6 +114,21 @@ class SpaceLandscape(Landscape):
             wells = self._merged(wells, *self._starts(points, values, distances, from_a_well=True))
         return wells
 
+    def _is_channel(self, well: _Well, deepest: _Well) -> bool:
+        """Return whether a very long well is only a level stretch of a valley that leads out."""
+        length, axis = well.lengths.max(), well.axes[well.lengths.argmax()]
+        if length < _LONG_WELL * deepest.lengths.max():
+            return False
+        starts = well.point + np.outer([-1, 1], length * axis)
+        steps = np.full(2, well.lengths.min())
+        points, values, _ = descend(self._potential, starts, steps, self._far)
+        stays_away = np.linalg.norm(points - well.point, axis=1) > length / 2
+        is_level = abs(values - well.value) < 1e-3 * well.lengths.min() ** -2
+        if len(points) == 2 and not (stays_away & is_level).any():
+            return False
+        self._lowest_far = min(self._lowest_far, well.value)
+        return True
+
     def _scan(
         self, centre: np.ndarray, frame: np.ndarray, radii: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -155,7 +171,11 @@ class SpaceLandscape(Landscape):
         while len(left):
             first, left = left[0], left[1:]
             well = self._measured(points[first], values[first], hessians[first])
-            if well:
+            if well is None:
+                continue
+            if wells and self._is_channel(well, min(wells, key=lambda each: each.value)):
+                left = left[values[left] > well.value + 1e-3 * well.lengths.min() ** -2]
+            else:
                 wells.append(well)
                 left = left[self._are_apart(well, points[left], values[left])]
         return sorted(wells, key=lambda each: each.value)
@@ -176,22 +196,41 @@ class SpaceLandscape(Landscape):
     def _measured(self, point: np.ndarray, value: float, hessian: np.ndarray) -> _Well | None:
         """Return the well at a minimum, or None if V does not hold a particle on every side."""
         coordinates = self.surface.coordinates
-        axes = eigenaxes(hessian, coordinates.free)
         stiffest = abs(hessian).max()
         if stiffest > 0:
             radii = stiffest**-0.25 * _LENGTH_RADII
+            point, value, hessian = self._rounded(point, value, hessian, radii[0])
         else:
             radii = np.geomspace(NEAREST, FARTHEST, 2 * len(_LENGTH_RADII)) / self._units.max()
+        axes = eigenaxes(hessian, coordinates.free)
         directions = np.stack([axes, -axes])
         rises = self._potential(point + radii[:, None] * directions[:, :, None]) - value
         noise = 1e-13 * abs(value)
         walled = rises >= radii**-2.0 + noise
-        walled |= radii >= np.where(coordinates.periodic, coordinates.periods / self._units / 2, np.inf)[:, None]
+        half_turns = np.where(coordinates.periodic, coordinates.periods / self._units / 2, np.inf)
+        walled |= radii >= half_turns[:, None]
         lengths = radii[walled.argmax(axis=2)]
         is_downhill = (rises < -0.5 * (lengths**-2.0).sum()) & (radii <= lengths[..., None])
         if not walled.any(axis=2).all() or is_downhill.any() or abs(point).max() > self._far / 2:
             return None
         return _Well(point, float(value), axes, lengths.mean(axis=0))
+
+    def _rounded(
+        self, point: np.ndarray, value: float, hessian: np.ndarray, step: float
+    ) -> tuple[np.ndarray, float, np.ndarray]:
+        """Move a minimum to round numbers nearby, and take the Hessian there on a straight stencil.
+
+        Mirror planes usually lie at round numbers. A basis that is centred and turned exactly on
+        them splits H into sectors, which are much faster to diagonalise.
+        """
+        units = 10 ** np.floor(np.log10(3 * step * self._units))
+        rounded = np.round(point * self._units / units) * units / self._units
+        offsets, _, to_hessian = stencil(len(point))
+        values = self._potential(rounded + step * offsets)
+        if not np.isfinite(values).all() or values[0] > value + 1e-6 / step**2:
+            return point, value, hessian
+        hessian = ((values - values[0]) @ to_hessian).reshape(hessian.shape) / step**2
+        return rounded, values[0], without_slight_couplings(hessian)
 
     def _box(self, axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> Box:
         """Return a box cut at the walls, which spans the whole of each ring."""
@@ -216,9 +255,10 @@ class SpaceLandscape(Landscape):
             self._points[:near],
             np.isinf(self.surface.coordinates.periods),
             self.zero_point,
+            self._lowest_far - self.floor,
         )
         self.rim = self._basin.rim
-        self.ceiling = 0.98 * self.rim
+        self.ceiling = NEAR_THE_RIM * self.rim
         is_held = ~self.beyond_rim(self.wells) & (self.heights < self.ceiling)
         is_held[0] = True
         self._keep([well for well, held in zip(self._wells, is_held, strict=True) if held])
@@ -232,9 +272,11 @@ class SpaceLandscape(Landscape):
     def region(self, height: float) -> Region:
         """Return the points of an even grid that are below a height, or below the ceiling."""
         height = min(height, self.ceiling)
-        if height not in self._regions:
-            self._regions[height] = self._sample(height)
-        return self._regions[height]
+        # The samples of a region serve for somewhat lower heights too.
+        sampled = next((each for each in self._regions if each / 2 <= height <= each), height)
+        if sampled not in self._regions:
+            self._regions[sampled] = self._sample(sampled)
+        return self._regions[sampled].below(height)
 
     def _sample(self, height: float) -> Region:
         """Grow and turn a box until it fits the region closely, and return the samples inside."""

@@ -30,19 +30,37 @@ _STATES_AT_ONCE = 64
 
 
 def heights_at(particle: Particle, points: np.ndarray) -> np.ndarray:
-    """Return the height of V, which may be infinite only beyond a wall of the domain."""
-    heights = particle.landscape.confined(points)
+    """Return the height of V, which may be infinite only where the states cannot go.
+
+    Functions that ignore a distant wall reach beyond it, and there see V's mirror image.
+    """
+    coordinates, landscape = particle.coordinates, particle.landscape
+    heights = landscape.confined(coordinates.reflect(points))
     if heights.max() == np.inf:
-        is_excused = ~particle.coordinates.contains(points) | particle.landscape.beyond_rim(points)
+        is_excused = ~coordinates.contains(points) | landscape.beyond_rim(points)
         require(is_excused | (heights < np.inf), heights, points, "potential", DOMAIN_REMEDY)
     return heights
+
+
+def _capped(
+    particle: Particle, space: FlowedBasis, points: np.ndarray, heights: np.ndarray, cap: float
+) -> np.ndarray:
+    """Cut V off at a height. Functions that vanish at a wall still see a centrifugal barrier."""
+    if any(kind.is_pinned for kind in space.kinds):
+        barrier = particle.surface.with_wall_energy(points, np.zeros(heights.shape))
+        return np.minimum(heights, cap + _WALL**2 * barrier)
+    return np.minimum(heights, cap)
 
 
 def potential_rules(
     particle: Particle, space: FlowedBasis, excess: float = USUAL_EXCESS
 ) -> list[Rule]:
     """Return rules fitted to V. The search for them may land on a pole, which their nodes miss."""
-    return fitted_rules(space, lambda x: particle.surface.probe(x).clip(-1e300, 1e300), excess)
+
+    def bounded(points: np.ndarray) -> np.ndarray:
+        return particle.surface.probe(particle.coordinates.reflect(points)).clip(-1e300, 1e300)
+
+    return fitted_rules(space, bounded, excess)
 
 
 def hamiltonian(
@@ -66,13 +84,11 @@ def hamiltonian(
     """
     rules = rules or potential_rules(particle, space)
     matrix = kinetic_matrix(space, np.diag(particle.kinetic_scales), rules)
-    heights = heights_at(particle, positions(space, rules))
+    points = positions(space, rules)
+    heights = heights_at(particle, points)
     wall = _WALL * matrix.diagonal().max()
-    # Functions that vanish at a wall rely on the true V there to cancel their kinetic energy.
-    if capped and not any(kind.is_pinned for kind in space.kinds):
-        heights = np.minimum(heights, wall)
-    elif capped:
-        heights = np.minimum(heights, _WALL * wall)
+    if capped:
+        heights = _capped(particle, space, points, heights, wall)
     else:
         heights = np.where(heights < np.inf, heights, wall)
     matrix += assemble(heights, [rule.values for rule in rules], space.indices)
@@ -83,7 +99,8 @@ def potential_action(
     particle: Particle, space: FlowedBasis, rules: Sequence[Rule], vectors: np.ndarray, cap: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each state's mean height, and the squared norm of Vψ outside the basis."""
-    heights = np.minimum(heights_at(particle, positions(space, rules)), cap)
+    points = positions(space, rules)
+    heights = _capped(particle, space, points, heights_at(particle, points), cap)
     waves = on_grid(space, vectors, [rule.values for rule in rules])
     images = inside = waves * heights
     for rule in rules:
@@ -176,6 +193,6 @@ def _heights_and_slopes(
     dim, landscape = space.dim, particle.landscape
     steps = _STEP * np.concatenate([np.zeros((1, dim)), np.eye(dim), -np.eye(dim)])
     moves = (steps @ np.linalg.inv(space.flow.linear).T).reshape(-1, *[1] * dim, dim)
-    heights = landscape.confined(space.flow.to_x(z) + moves)
+    heights = landscape.confined(particle.coordinates.reflect(space.flow.to_x(z) + moves))
     heights = np.minimum(heights, _TALLEST * landscape.zero_point)
     return heights[0], (heights[1 : dim + 1] - heights[dim + 1 :]) / (2 * _STEP)

@@ -22,6 +22,7 @@ _WORTH_A_FLOW = {1: 160, 2: 450, 3: 700}  # Fewer functions cost less than fitti
 _TRIES_WITHOUT_FLOW = 3
 # Convergence is slow if, in a basis of this size, one more shell gains less than this factor.
 _SLOW_SIZE, _SLOW_GAIN = 500, 8
+_SLOW_SMOOTH_SIZE = 2000  # the size, if the quadrature has found no kink
 # The bound on ripples is pessimistic, so it counts only when it is this far above the error.
 _RIPPLE_MARGIN = 1000
 
@@ -30,7 +31,7 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> Solution:
     """Diagonalise in larger and larger bases, until the kept levels meet the tolerance."""
     request, dim = layout.request, layout.request.particle.dim
     largest = layout.largest_growth()
-    growth = min(_SHELLS[dim] + _SPARE[dim] / np.mean(layout.sizes(1)), max(largest, 0.8))
+    growth = min(_SHELLS[dim] + _SPARE[dim] / np.mean(layout.sizes(1)), max(largest, 0.6))
     has_box = any(isinstance(each, FourierBasis) and each.width for each in layout.bases)
     tries, is_rough = 0, False
     with progress_bar(None, "Growing the basis", progress) as bar:
@@ -41,7 +42,11 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> Solution:
             errors, shifts = trial.rises(inner), trial.cutoff_shifts()
             worst = _worst(trial, errors, shifts)
             misfit, ripples = trial.unseen()
-            if dim > 1 and not is_rough and misfit > max(worst, request.tolerance, _felt(trial, shifts)):
+            if (
+                dim > 1
+                and not is_rough
+                and misfit > max(worst, request.tolerance, _felt(trial, shifts))
+            ):
                 is_rough = True
                 continue
             if has_box and worst < wall_weights(space, trial.vectors).max() / 10:
@@ -51,11 +56,14 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> Solution:
             if request.tolerance < worst < np.inf:
                 innermost = trial.rises(inner**2 // space.sizes)
                 gain = max(_worst(trial, innermost, shifts) / worst, gain)
-                if gain < _SLOW_GAIN and len(trial.levels) > _SLOW_SIZE:
+                slow_size = _SLOW_SIZE if is_rough or dim == 1 else _SLOW_SMOOTH_SIZE
+                if gain < _SLOW_GAIN and len(trial.levels) > slow_size:
                     goal = max(goal, _SLOW_TOLERANCES[dim])
             if ripples > _RIPPLE_MARGIN * max(worst, _felt(trial, shifts)):
                 errors, worst = errors + ripples * trial.scales, worst + ripples
-            if (worst <= goal and _is_next_placed(layout, trial, errors, goal)) or growth >= largest:
+            if (
+                worst <= goal and _is_next_placed(layout, trial, errors, goal)
+            ) or growth >= largest:
                 errors = errors + misfit * trial.scales + trial.noise
                 count = request.trusted_rank(trial.levels, trial.count, errors, shifts)
                 return _solution(layout, trial, errors, shifts, count)
@@ -108,4 +116,6 @@ def _solution(
 ) -> Solution:
     omitted = layout.omitted(count, trial.levels, errors)
     kept_errors = errors[:count] + shifts[:count]
-    return Solution(trial.space, trial.levels[:count], kept_errors, trial.vectors[:, :count], *omitted)
+    return Solution(
+        trial.space, trial.levels[:count], kept_errors, trial.vectors[:, :count], *omitted
+    )

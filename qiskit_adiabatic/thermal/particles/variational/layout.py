@@ -7,19 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from .... import _checks
-from ..bases import MAX_FUNCTIONS, FourierBasis, LaguerreBasis, RingBasis
+from ..bases import MAX_FUNCTIONS, Basis, FourierBasis, LaguerreBasis, RingBasis
+from ..coordinates import Coordinates
 from ..family import (
     BasisLike,
     FlowedBasis,
     FlowLike,
     are_among,
     free_axes,
+    one_basis_each,
     product_indices,
     resolve,
 )
+from ..landscape.base import NEAR_THE_RIM
 from ..matrices import gauss_rules
 from ..optimize import minimize_energy
-from ..request import MAX_LEVELS, REMEDY, Request
+from ..request import MAX_LEVELS, REMEDY, TOLERANCES, Request
 from .energy import energy, even_moments
 
 # By dimension: the functions on each axis beyond those that the levels along it need.
@@ -30,6 +33,7 @@ _FROZEN_LEVELS = 0.5
 # a harmonic well, and a third a quartic one.
 _REACH_POWER = 0.4
 _MAX_GROWTH = 64
+_TO_THE_WALL = (np.arange(8) + 0.5) / 8  # where the barrier before a wall is sampled
 
 
 class Layout:
@@ -45,16 +49,16 @@ class Layout:
     def __init__(self, request: Request, basis: BasisLike, flow: FlowLike) -> None:
         self.request = request
         particle, landscape = request.particle, request.landscape
-        self.bases, self.flow = resolve(basis, flow, particle.coordinates, self._ground_cloud())
-        self.grows = [each.size is None for each in self.bases]
-        self._height = self._filled_height()
+        given = one_basis_each(basis, particle.dim)
+        self.grows = [each is None or each.size is None for each in given]
+        self._height = self._filled_height(given)
         region = landscape.region(self._height)
         if any(self.grows):
-            count = request.num_states or round(float(landscape.count(region, self._height)))
-            _checks.within_limit(count, MAX_LEVELS, "The number of levels", REMEDY)
-        if particle.coordinates.has_walls:  # Higher states may feel more walls.
-            cloud = np.concatenate([region.points, self._ground_cloud()])
-            self.bases, self.flow = resolve(basis, flow, particle.coordinates, cloud)
+            self._refuse_too_many(float(landscape.count(region, self._height)))
+        self.bases, self.flow = resolve(basis, flow, self._felt_walls(given, region.points))
+        # The margin buys the digits, so it shrinks if fewer are wanted.
+        digits = math.log(request.tolerance) / math.log(TOLERANCES[particle.dim])
+        self._margin = _MARGINS[particle.dim] * min(max(digits, 0.5), 1)
         self._pruned = [each.is_pruned for each in self.bases]
 
         # The axes are orthogonal in mass-weighted coordinates, where normal modes are too.
@@ -77,17 +81,42 @@ class Layout:
         # The levels along each axis: the area of an ellipse in phase space, over 2πħ.
         self._counts = lengths * wave_numbers / 2
 
-    def _ground_cloud(self) -> np.ndarray:
-        """Return points that the lowest states reach, however stiff the well is."""
-        landscape = self.request.landscape
-        reach = 2 * landscape.lengths[0]
-        return landscape.wells[0] + np.array([-reach, reach])
+    def _refuse_too_many(self, estimate: float) -> None:
+        """Refuse more levels than a basis can hold, or far more than an open well does."""
+        request = self.request
+        count = request.num_states or round(estimate)
+        _checks.within_limit(count, MAX_LEVELS, "The number of levels", REMEDY)
+        if self._height == NEAR_THE_RIM * request.landscape.rim and count > 2 * estimate + 3:
+            raise ValueError(
+                f"potential levels off or falls away {request.landscape.rim:.3g} above its "
+                f"minimum, and holds only about {estimate:.0f} level(s) below that. Lower "
+                "num_states, or give domain= to put it in a box."
+            )
 
-    def _filled_height(self) -> float:
+    def _felt_walls(self, given: list[Basis | None], cloud: np.ndarray) -> Coordinates:
+        """Return the domain without the walls that lie too deep in a barrier to be reached."""
+        particle, landscape = self.request.particle, self.request.landscape
+        coordinates = particle.coordinates
+        ends = np.array([coordinates.lower, coordinates.upper])
+        sample = cloud[:: 1 + len(cloud) // 200]
+        for side, axis in np.argwhere(np.isfinite(ends) & coordinates.walled):
+            if given[axis] is not None and given[axis].is_pinned:  # type: ignore[union-attr]
+                continue
+            nearest = cloud[:, axis].max() if side else cloud[:, axis].min()
+            path = np.repeat(sample[None], len(_TO_THE_WALL), axis=0)
+            path[..., axis] = (nearest + _TO_THE_WALL * (ends[side, axis] - nearest))[:, None]
+            barriers = particle.surface.probe(path).min(axis=1) - landscape.floor - self._height
+            rates = np.sqrt(np.maximum(barriers, 0) / particle.kinetic_scales[axis])
+            action = rates.mean() * abs(ends[side, axis] - nearest)
+            if 2 * action > -math.log(self.request.tolerance):
+                ends[side, axis] = np.inf if side else -np.inf
+        return Coordinates(*ends, coordinates.periodic)
+
+    def _filled_height(self, given: list[Basis | None]) -> float:
         """Return the height that the states reach."""
         request, landscape = self.request, self.request.landscape
         if not any(self.grows):
-            size = math.prod(each.size or 1 for each in self.bases)
+            size = math.prod(each.size or 1 for each in given if each)
             _checks.within_limit(size, MAX_FUNCTIONS, "The number of basis functions", REMEDY)
             if size < (request.num_states or 0):
                 raise ValueError(f"num_states must be at most the basis's size, {size}.")
@@ -99,10 +128,12 @@ class Layout:
             exponent = 3 * (request.particle.dim - 1) - np.log(request.tolerance)
             height = landscape.height_of(2) + request.temperature * exponent
         # A shallower well is filled too if its softer walls leave it a level as low.
-        grounds = landscape.heights + (request.particle.kinetic_scales / landscape.lengths**2).sum(1)
-        is_filled = grounds < grounds[0] + height
-        height = max(height, landscape.heights[is_filled].max() + landscape.zero_points[0])
-        return min(height, landscape.ceiling)
+        grounds = landscape.heights + (request.particle.kinetic_scales / landscape.lengths**2).sum(
+            1
+        )
+        shallower = landscape.heights[1:][grounds[1:] < grounds[0] + height]
+        height = np.max(shallower + landscape.zero_points[0], initial=height)
+        return height if height < landscape.ceiling else NEAR_THE_RIM * landscape.rim
 
     def indices(self, sizes: Sequence[int]) -> np.ndarray:
         """List the products of functions; along the axes that are pruned, only the low ones."""
@@ -118,7 +149,7 @@ class Layout:
         """Return the functions on each coordinate: ``growth`` times what the states just need."""
         sizes = []
         for each, count in zip(self.bases, self._counts, strict=True):
-            size = int((count * each.oversampling + _MARGINS[len(self.bases)]) * growth)
+            size = int((count * each.oversampling + self._margin) * growth)
             if isinstance(each, FourierBasis | RingBasis):
                 size |= 1  # An odd number of waves pairs every sine with its cosine.
             sizes.append(each.size or size)
@@ -148,7 +179,10 @@ class Layout:
         rules = gauss_rules(start, 1.2, 24 // start.dim)
         moment = even_moments(start, rules)
         space = minimize_energy(
-            start, lambda trial: energy(particle, trial, rules, moment), max_steps=40, tolerance=1e-5
+            start,
+            lambda trial: energy(particle, trial, rules, moment),
+            max_steps=40,
+            tolerance=1e-5,
         )
         flow = space.flow.symmetrized()
         # The trace can also fall by giving up a distant well, whose levels would then be lost.
@@ -165,7 +199,7 @@ class Layout:
         landscape, temperature = self.request.landscape, self.request.temperature
         is_vague = errors > 0.02 * max(temperature, landscape.zero_points[0])
         placed = max(count, int(np.append(is_vague, True).argmax()))
-        height = landscape.height_of(placed)
+        height = landscape.height_of(placed, start=self._height)
         higher, counts = landscape.levels_above(height, temperature, placed)
         # Weyl's heights leave out the zero-point energy of frozen modes.
         higher = higher + max(levels[placed - 1 : placed + 1].mean() - height, 0)

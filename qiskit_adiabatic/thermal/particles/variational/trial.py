@@ -1,8 +1,14 @@
 """One try of a growing basis: its levels, and the several ways in which they can be wrong."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from ...._kernels.threads import num_threads
+from ..bases import JacobiBasis, LaguerreBasis
 from ..family import FlowedBasis
 from ..matrices import USUAL_EXCESS, Rule, even_rules, gauss_rules, positions
 from .energy import hamiltonian, heights_at, on_grid, potential_action, potential_rules
@@ -10,6 +16,7 @@ from .layout import Layout
 
 _FINE_POINTS = {2: 1280, 3: 180}  # by dimension: on each axis, to integrate a rough potential
 _WORTH_SECTORS = 120  # A smaller matrix is diagonalised faster than it is split.
+_WORTH_A_THREAD = 1000  # functions in a block, which take a few tenths of a second
 _STATES_AT_ONCE = 32
 
 
@@ -30,7 +37,7 @@ class Trial:
         self._rules = self._quadrature(is_check=False)
         self._matrix = hamiltonian(self._request.particle, space, self._rules, capped=True)
         self._sectors = self._find_sectors()
-        parts = [np.linalg.eigh(self._matrix[np.ix_(each, each)]) for each in self._sectors]
+        parts = self._for_blocks(np.linalg.eigh, self._sectors)
         unsorted = np.concatenate([part.eigenvalues for part in parts])
         self.levels = np.sort(unsorted)
         self.count = min(self._request.rank(self.levels), self._num_held())
@@ -42,6 +49,17 @@ class Trial:
             own, ranks = np.split(ranks, [len(part.eigenvalues)])
             is_kept = own < self.count
             self.vectors[np.ix_(members, own[is_kept])] = part.eigenvectors[:, is_kept]
+
+    def _for_blocks(self, solve: Callable[[np.ndarray], Any], masks: np.ndarray) -> list[Any]:
+        """Apply a solver to some blocks of H. Large ones go to threads, so that Ctrl-C is heard."""
+        blocks = [self._matrix[np.ix_(mask, mask)] for mask in masks]
+        if max(map(len, blocks)) < _WORTH_A_THREAD:
+            return [solve(block) for block in blocks]
+        pool = ThreadPoolExecutor(num_threads())
+        try:
+            return list(pool.map(solve, blocks))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def _num_held(self) -> int:
         """Return how many levels lie below the continuum, which stiff modes raise above the rim."""
@@ -74,8 +92,9 @@ class Trial:
     def rises(self, sizes: np.ndarray) -> np.ndarray:
         """Return how far each level rises, beyond rounding, in the part of these sizes."""
         inner = self._layout.within(self.space.indices, sizes)
-        blocks = (self._matrix[np.ix_(each, each)] for each in self._sectors & inner)
-        levels = np.sort(np.concatenate([np.linalg.eigvalsh(block) for block in blocks]))
+        levels = np.sort(
+            np.concatenate(self._for_blocks(np.linalg.eigvalsh, self._sectors & inner))
+        )
         rises = np.full(len(self.levels), np.inf)
         rises[: len(levels)] = np.maximum(levels - self.levels[: len(levels)] - self.noise, 0)
         return rises
@@ -101,6 +120,8 @@ class Trial:
             others, _ = potential_action(*problem, self._quadrature(is_check=True), *states)
             misfits = abs(means - others) - self.noise
         ripples = outside / self.levels[len(self.levels) // 2]
+        if any(kind in (JacobiBasis, LaguerreBasis) for kind in self.space.kinds):
+            ripples[:] = 0  # Vψ need not vanish at a wall, and then the bound says nothing.
         scales = self.scales[few]
         return max((misfits / scales).max(), 0), max((ripples / scales).max(), 0)
 
@@ -112,21 +133,26 @@ class Trial:
 def cutoff_shifts(
     layout: Layout, space: FlowedBasis, levels: np.ndarray, vectors: np.ndarray
 ) -> np.ndarray:
-    """Return how much some levels depend on what lies beyond the rim of an open well.
+    """Return how much some levels depend on a part of space that the basis treats roughly.
 
-    There the potential has been filled up to the rim. A hard wall in its place would raise a level
-    by four times its weight in the filled part, times its distance below the rim.
+    Beyond the barrier of an open well, V has been filled up to the rim; beyond a distant wall, it
+    has been mirrored. A hard wall in place of such a part would raise a level by four times its
+    weight there, times its distance below V.
     """
     particle, landscape = layout.request.particle, layout.request.landscape
-    if landscape.rim == np.inf:
+    if landscape.rim == np.inf and not particle.coordinates.has_walls:
         return np.zeros(len(levels))
     rules = gauss_rules(space)
     points = positions(space, rules)
-    is_filled = landscape.beyond_rim(points) & (heights_at(particle, points) == landscape.rim)
+    heights = heights_at(particle, points)
+    is_filled = landscape.beyond_rim(points) & (heights == landscape.rim)
+    is_filled |= ~particle.coordinates.contains(points)
+    if not is_filled.any():
+        return np.zeros(len(levels))
     weights = []
     for start in range(0, len(levels), _STATES_AT_ONCE):
         part = vectors[:, start : start + _STATES_AT_ONCE]
         waves = on_grid(space, part, [rule.values for rule in rules])
         weights.append((waves[:, is_filled] ** 2).sum(axis=1))
-    depths = np.maximum(landscape.rim - levels, 0) + landscape.zero_point
+    depths = np.maximum(heights[is_filled].min() - levels, 0) + landscape.zero_point
     return 4 * depths * np.concatenate(weights)

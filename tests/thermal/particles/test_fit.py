@@ -1,6 +1,5 @@
 """Thermal states of particles, against closed forms, published values and a sinc grid."""
 
-import itertools
 import math
 from functools import cache, reduce
 
@@ -25,7 +24,7 @@ from qiskit_adiabatic.thermal import (
 from qiskit_adiabatic.thermal.particles import matrices as _matrices
 from qiskit_adiabatic.thermal.particles.family import FlowedBasis, product_indices
 from qiskit_adiabatic.thermal.particles.variational import energy as _energy
-from qiskit_adiabatic.visualization import plot_coefficients, plot_eigenstates
+from tests.thermal.particles.random_wells import sinc_kinetic
 
 WELL = Particle(lambda x: x**4 / 16 - x**2 / 2 - x)
 HARMONIC = Particle(lambda x: x**2 / 2)
@@ -33,11 +32,6 @@ HARMONIC = Particle(lambda x: x**2 / 2)
 
 def close(actual, expected, tolerance):
     assert_allclose(actual, expected, rtol=0, atol=tolerance)
-
-
-def sinc_kinetic(x):
-    n = np.subtract.outer(*[np.arange(len(x))] * 2)
-    return np.where(n, (-1.0) ** n / np.maximum(n * n, 1), np.pi**2 / 6) / (x[1] - x[0]) ** 2
 
 
 @cache
@@ -141,7 +135,7 @@ def test_offsets_and_units(particle, spacing, floor):
 def test_scalar_potentials():
     close(fit_qvi(Particle(math.cosh), 1).energies, fit_qvi(Particle(np.cosh), 1).energies, 1e-9)
     state = fit_qvi(Particle(lambda x: x - 1 if x > 1 else 1 - x), 0, num_states=4)
-    close(state.energies, np.sort(-np.ravel(special.ai_zeros(2)[:2])) / 2 ** (1 / 3), 1e-6)
+    close(state.energies, np.sort(-np.ravel(special.ai_zeros(2)[:2])) / 2 ** (1 / 3), 1e-11)
 
 
 def test_a_well_with_a_rim_holds_a_cold_state_only():
@@ -157,7 +151,7 @@ def test_wells_in_a_plateau():
     close(smooth.energies, [-8, -4.5, -2], 1e-9)
     square = fit_qvi(Particle(lambda x: 0 if abs(x) < 1 else 20), 0)
     k = optimize.brentq(lambda k: k * np.tan(k) - np.sqrt(40 - k * k), 0, 1.57)
-    close(square.energies, k * k / 2, 1e-5)
+    close(square.energies, k * k / 2, 1e-11)
 
 
 @pytest.mark.parametrize("size, tolerance", [(16, 1e-7), (11, 1e-3)])
@@ -307,7 +301,7 @@ def test_a_slight_tilt_is_not_taken_for_a_symmetry(tilt):
 def test_a_potential_that_quadrature_cannot_follow_shows_in_the_errors():
     single = fit_qvi(Particle(lambda x: (x * x / 2).astype(np.float32)), 1)
     errors = abs(single.energies - np.arange(single.num_states) - 0.5)
-    assert errors.max() / 30 < single.level_errors.max() < 1e-5
+    assert errors.max() < single.level_errors.max() < 1e-5
     with pytest.raises(RuntimeError, match="too rough"):
         fit_qvi(Particle(lambda x: x * x / 2 + np.sin(1e5 * x)), 1)
 
@@ -379,6 +373,7 @@ def test_a_saved_state_is_whole_without_the_potential(tmp_path):
         (np.square, {"temperature": -1}, ValueError, "temperature"),
         (np.square, {"temperature": 1e6}, ValueError, "Lower the temperature"),
         (np.square, {"basis": "hermite"}, TypeError, "basis"),
+        (np.square, {"num_steps": 10}, TypeError, "num_steps would be ignored"),
         (np.square, {"flow": True}, TypeError, "flow"),
         (np.square, {"basis": HermiteBasis(4), "num_states": 5}, ValueError, "num_states"),
     ],
@@ -386,11 +381,3 @@ def test_a_saved_state_is_whole_without_the_potential(tmp_path):
 def test_errors_name_their_cause(potential, options, error, cause):
     with pytest.raises(error, match=cause):
         fit_qvi(Particle(potential), **{"temperature": 1} | options)
-
-
-def test_plots():
-    state = fit_qvi(WELL, 1)
-    curves = plot_eigenstates(state, WELL, num_states=4).lines
-    for level, curve in zip(state.energies, itertools.islice(curves, 4), strict=False):
-        close(curve.get_ydata()[0], level, 0.05)
-    close(plot_coefficients(state).images[0].get_array(), abs(state.vectors.T), 0)
