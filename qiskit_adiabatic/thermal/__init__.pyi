@@ -30,3 +30,4 @@ from .qubits import QubitState as QubitState
 from .qvi import fit_qvi as fit_qvi
 from .results import ThermalState as ThermalState
 from .results import VariationalState as VariationalState
+from .scan import thermodynamics as thermodynamics
