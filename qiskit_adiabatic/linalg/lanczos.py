@@ -81,15 +81,28 @@ class Lanczos:
             self.betas = betas[:reached]
         return self
 
-    def quadrature(self, count: int | None = None) -> GaussRule:
-        """Return the Gauss rule so far, or only its lowest ``count`` nodes."""
-        if count is None or count >= len(self.alphas):
-            nodes, vectors = np.linalg.eigh(tridiagonal(self.alphas, self.betas))
-        else:
-            nodes, vectors = eigh_tridiagonal(
-                self.alphas, self.betas[:-1], False, "i", (0, count - 1), check_finite=False
-            )
-        return GaussRule(nodes, vectors[0] ** 2, self.betas[-1] * abs(vectors[-1]))
+    def quadrature(self) -> GaussRule:
+        """Return the Gauss rule so far."""
+        return self._rule(*np.linalg.eigh(tridiagonal(self.alphas, self.betas)))
+
+    def nodes_up_to(self, energy: float) -> GaussRule:
+        """Return only the part of the rule up to an energy, which is cheap for a long run."""
+        return self._part("v", (-np.inf, energy))
+
+    def converge_lowest(self, residual: float) -> float:
+        """Take steps until the lowest node is this close to a level.
+
+        Returns:
+            That node.
+
+        Raises:
+            RuntimeError: If the gap above it is too small.
+        """
+        while len(self.alphas) < _MAX_STEPS:
+            lowest = self.extend(_STEPS_PER_CHECK)._part("i", (0, 0))
+            if lowest.residuals[0] <= residual:
+                return float(lowest.nodes[0])
+        raise RuntimeError("The ground level did not converge: the gap above it is too small.")
 
     def weight_below(self, energy: float) -> float:
         """Bound the vector's weight on all levels up to an energy that is below every node.
@@ -107,6 +120,13 @@ class Lanczos:
             if total > 1e100:
                 break
         return 1 / total
+
+    def _part(self, select: str, limits: tuple[float, float]) -> GaussRule:
+        entries = self.alphas, self.betas[:-1]
+        return self._rule(*eigh_tridiagonal(*entries, False, select, limits, check_finite=False))
+
+    def _rule(self, nodes: np.ndarray, vectors: np.ndarray) -> GaussRule:
+        return GaussRule(nodes, vectors[0] ** 2, self.betas[-1] * abs(vectors[-1]))
 
 
 def tridiagonal(alphas: np.ndarray, betas: np.ndarray) -> np.ndarray:
@@ -133,15 +153,8 @@ def ground_weight(operator: MatrixFree, vector: np.ndarray) -> float:
     with one_blas_thread():
         from_random = Lanczos(operator).extend(BOUNDING_STEPS)
         distance = float(tie(*from_random.quadrature().bounds))
-        ground = _converged_bottom(from_random, distance).nodes[0]
-        bottom = _converged_bottom(Lanczos(operator, vector), distance)
-    return float(bottom.weights[bottom.nodes <= ground + distance].sum())
-
-
-def _converged_bottom(run: Lanczos, distance: float) -> GaussRule:
-    """Return the lowest few nodes, once the first is well within this distance of a level."""
-    while len(run.alphas) < _MAX_STEPS:
-        bottom = run.extend(_STEPS_PER_CHECK).quadrature(count=4)
-        if bottom.residuals[0] <= distance / 10:
-            return bottom
-    raise RuntimeError("The ground level did not converge: the gap above it is too small.")
+        ground = from_random.converge_lowest(distance / 10)
+        from_vector = Lanczos(operator, vector)
+        from_vector.converge_lowest(distance / 10)
+        # The ground level may have come back as any number of copies, which share its weight.
+        return float(from_vector.nodes_up_to(ground + distance).weights.sum())

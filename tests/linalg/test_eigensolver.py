@@ -169,6 +169,21 @@ def test_ground_weight_and_bounds(name):
     assert low <= energies[0] <= energies[-1] <= high
 
 
+@pytest.mark.parametrize("num_distinct", [2, 3, 7])
+@pytest.mark.parametrize("seed", range(10))
+def test_ground_weight_among_few_distinct_levels(num_distinct, seed):
+    rng = np.random.default_rng(seed)
+    diagonal = rng.integers(1, num_distinct, 1024) - 1.0
+    diagonal[: rng.integers(1, 4)] = -1
+    state = rng.normal(size=1024) + 1j * rng.normal(size=1024)
+    state[0] *= 10 ** rng.uniform(0, 3)
+    state /= np.linalg.norm(state)
+    matrix = sparse.diags_array(diagonal, format="csr")
+    for data in matrix, aslinearoperator(matrix):
+        weight = ground_weight(MatrixFree(data, 1024), state)
+        assert weight == pytest.approx(np.sum(abs(state[diagonal == -1]) ** 2), abs=1e-9)
+
+
 def test_quadrature_integrates_a_boltzmann_weight():
     operator = as_hermitian(OPERATORS["complex"])
     (energies, vectors), v = operator.eigh, np.random.default_rng(0).normal(size=512)
