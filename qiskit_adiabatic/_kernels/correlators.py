@@ -1,19 +1,48 @@
-"""Cross spectra of monomials along periodic paths, with one chain in each lane."""
+"""Cross spectra of monomials along periodic paths, with one chain in each lane.
+
+The Fourier transform is written out here because the monomials, their transforms and their products
+then never leave the cache.
+"""
 
 import numpy as np
 
-from . import inline, kernel
-from .lanes import load, splat, store
+from . import bare_kernel, inline
+from .chain_blocks import in_blocks
+from .lanes import aligned_zeros, load, splat, store
+
+
+def cross_spectra(
+    batch: np.ndarray, centre: np.ndarray, width: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """Return the real parts of the cross spectra of monomials, summed over each chain's paths.
+
+    Args:
+        batch: Periodic paths, of shape ``(dim, slices + 1, paths, chains)``.
+        centre: With ``width``, it gives the monomials' variables, (x − centre)/width.
+        width: The unit of each coordinate.
+        factors: For each monomial, an earlier one and the coordinate that multiplies it. They begin
+            with the constant and the coordinates.
+
+    Returns:
+        Lower triangles, of shape ``(slices // 2 + 1, monomials, monomials, chains)``.
+    """
+    slices, terms = batch.shape[1] - 1, len(factors)
+    roots = np.exp(2j * np.pi * np.arange(slices) / slices)
+
+    def run(block: np.ndarray) -> np.ndarray:
+        work = aligned_zeros(terms + 1, 2 * slices)
+        sums = aligned_zeros(slices // 2 + 1, terms, terms)
+        _add_spectra(block, centre, width, factors, roots, work, sums)
+        return sums
+
+    return in_blocks(run, batch)
 
 
 @inline
-def _stage(
+def _merge(
     source: np.ndarray, target: np.ndarray, roots: np.ndarray, done: int, radix: int
 ) -> None:
-    """Merge Fourier transforms of length ``done``, ``radix`` at a time (Stockham's scheme).
-
-    Each complex number is two rows of lanes.
-    """
+    """Merge Fourier transforms of length ``done``, ``radix`` at a time (Stockham's scheme)."""
     size = len(roots)
     rest = size // (done * radix)
     for high in range(radix):
@@ -23,64 +52,92 @@ def _stage(
                 row, angle = 2 * (low * radix * rest + i), 0
                 real, imag = load(source, row), load(source, row + 1)
                 for _ in range(1, radix):
-                    row, angle = row + 2 * rest, angle + first
-                    angle -= size * (angle >= size)
-                    root, a, b = roots[np.uintp(angle)], load(source, row), load(source, row + 1)
+                    row += 2 * rest
+                    angle += first
+                    if angle >= size:
+                        angle -= size
+                    root = roots[np.uintp(angle)]
+                    a, b = load(source, row), load(source, row + 1)
                     real = real + root.real * a - root.imag * b
                     imag = imag + root.real * b + root.imag * a
                 store(target, 2 * (first + i), real)
                 store(target, 2 * (first + i) + 1, imag)
 
 
-@kernel
-def add_spectra(
-    batch: np.ndarray, factors: np.ndarray, roots: np.ndarray, work: np.ndarray, sums: np.ndarray
+@inline
+def _transform(signal: np.ndarray, spare: np.ndarray, roots: np.ndarray) -> None:
+    """Replace a signal by its Fourier transform. Each complex number is two rows of lanes."""
+    size = len(roots)
+    source, target = signal, spare
+    done, is_in_spare = 1, False
+    while done < size:
+        radix = 4 if size // done % 4 == 0 else 2
+        while size // done % radix:
+            radix += 1
+        _merge(source, target, roots, done, radix)
+        source, target = target, source
+        done *= radix
+        is_in_spare = not is_in_spare
+    if is_in_spare:
+        for row in range(2 * size):
+            store(signal, row, load(spare, row))
+
+
+@inline
+def _fill(
+    batch: np.ndarray,
+    centre: np.ndarray,
+    width: np.ndarray,
+    factors: np.ndarray,
+    path: int,
+    work: np.ndarray,
 ) -> None:
-    """Add the paths' cross spectra to the lower triangles of ``sums[frequency]``.
+    """Write one path's monomials as the signals' real parts if it is even, or else as imaginary.
 
-    Two paths make one complex signal, whose mixed terms cancel between the frequencies ±k.
-
-    Args:
-        batch: Paths, of shape ``(dim, slices + 1, paths, WIDTH)``.
-        factors: For each monomial, an earlier one and the coordinate that multiplies it. They begin
-            with the constant and the coordinates.
-        roots: The ``slices`` roots of unity.
-        work: Zeros of shape ``(len(factors) + 1, 2 * slices, WIDTH)``.
-        sums: Shape ``(slices // 2 + 1, len(factors), len(factors), WIDTH)``.
+    The constant is written already transformed. A path past the end of the batch is all zeros.
     """
-    points, count = batch.shape[1:3]
-    slices, terms = points - 1, len(factors)
-    for pair in range(0, count, 2):
-        for half in range(2):
-            present = int(pair + half < count)
-            store(work, half, splat(slices * present))
-            for term in range(1, terms):
-                parent, axis = factors[term]
-                for i in range(slices):
-                    if parent:
-                        x = load(work, 2 * ((axis + 1) * slices + i) + half)
-                        x *= load(work, 2 * (parent * slices + i) + half)
-                    else:
-                        x = load(batch, (axis * points + i) * count + pair + half * present)
-                    store(work, 2 * (term * slices + i) + half, x * present)
+    dim, points, count = batch.shape[:3]
+    slices, part = points - 1, path % 2
+    present = 1.0 if path < count else 0.0
+    store(work, part, splat(slices * present))
+    for axis in range(dim):
+        scale = present / width[axis]
+        for i in range(slices):
+            x = load(batch, (axis * points + i) * count + min(path, count - 1))
+            store(work, 2 * ((axis + 1) * slices + i) + part, (x - centre[axis]) * scale)
+    for term in range(dim + 1, len(factors)):
+        parent, axis = factors[term]
+        for i in range(slices):
+            x = load(work, 2 * ((axis + 1) * slices + i) + part)
+            x *= load(work, 2 * (parent * slices + i) + part)
+            store(work, 2 * (term * slices + i) + part, x)
+
+
+@bare_kernel
+def _add_spectra(
+    batch: np.ndarray,
+    centre: np.ndarray,
+    width: np.ndarray,
+    factors: np.ndarray,
+    roots: np.ndarray,
+    work: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Two paths make one complex signal, whose mixed terms cancel between the frequencies ±k."""
+    slices, terms = len(roots), len(factors)
+    for pair in range(0, batch.shape[2], 2):
+        for path in range(pair, pair + 2):
+            _fill(batch, centre, width, factors, path, work)
         for term in range(1, terms):
-            source, target, done, stages = work[term], work[terms], 1, 0
-            while done < slices:
-                radix = 4 if slices // done % 4 == 0 else 2
-                while slices // done % radix:
-                    radix += 1
-                _stage(source, target, roots, done, radix)
-                source, target, done = target, source, done * radix
-                stages += 1
-            for i in range(2 * slices * (stages % 2)):
-                store(target, i, load(source, i))
+            _transform(work[term], work[terms], roots)
         for k in range(slices):
             folded = min(k, slices - k)
             weight = 1.0 if 2 * k % slices == 0 else 0.5
-            for i in range(k > 0, terms):
+            first = 1 if k else 0  # The constant has no other frequency than zero.
+            for i in range(first, terms):
                 real = weight * load(work, 2 * (i * slices + k))
                 imag = weight * load(work, 2 * (i * slices + k) + 1)
-                for j in range(k > 0, i + 1):
+                for j in range(first, i + 1):
                     row, other = (folded * terms + i) * terms + j, 2 * (j * slices + k)
                     product = real * load(work, other) + imag * load(work, other + 1)
                     store(sums, row, load(sums, row) + product)

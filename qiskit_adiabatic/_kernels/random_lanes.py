@@ -1,4 +1,9 @@
-"""What Monte Carlo needs of :mod:`.lanes`: random numbers, choices and table look-ups."""
+"""What Monte Carlo needs of :mod:`.lanes`: random numbers, choices and table look-ups.
+
+Numba's ``Generator`` gives one number at a time, which would take most of a sweep. Here each lane
+has its own SplitMix64 stream (Steele, Lea and Flood, "Fast splittable pseudorandom number
+generators"), whose published constants are those in :func:`uniform`.
+"""
 
 import math
 from typing import Any
@@ -11,6 +16,10 @@ from . import inline
 from .lanes import _LANES, _VECTOR, WIDTH, Lanes, _address, _typed, _widen, sincos, splat, sqrt
 
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
+# The layout of a float64: the length of its mantissa, and the bit patterns of 1 and of √½.
+_MANTISSA_BITS = 52
+_ONE = 0x3FF0000000000000
+_ROOT_HALF = 0x3FE6A09E667F3BCD
 
 
 @_typed(_LANES)
@@ -50,7 +59,8 @@ def uniform(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     builder.store(bits, address, align=8)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
         bits = builder.mul(builder.xor(bits, builder.lshr(bits, _BITS(shift))), _BITS(factor))
-    one_to_two = builder.or_(builder.lshr(bits, _BITS(12)), _BITS(1023 << 52 | 1))
+    mantissa = builder.lshr(bits, _BITS(64 - _MANTISSA_BITS))
+    one_to_two = builder.or_(mantissa, _BITS(_ONE | 1))  # The last bit keeps the result off zero.
     return builder.fsub(builder.bitcast(one_to_two, _VECTOR), _VECTOR(1.0))
 
 
@@ -58,21 +68,29 @@ def uniform(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _split(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """``_split(x)``: m and e such that x = m 2ᵉ, with m between √½ and √2."""
     bits = builder.bitcast(args[0], _BITS)
-    power = builder.ashr(builder.sub(bits, _BITS(0x3FE6A09E667F3BCD)), _BITS(52))
-    mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, _BITS(52))), _VECTOR)
+    power = builder.ashr(builder.sub(bits, _BITS(_ROOT_HALF)), _BITS(_MANTISSA_BITS))
+    mantissa = builder.bitcast(
+        builder.sub(bits, builder.shl(power, _BITS(_MANTISSA_BITS))), _VECTOR
+    )
     pair = mantissa, builder.sitofp(power, _VECTOR)
     return context.make_tuple(builder, signature.return_type, pair)
 
 
 @inline
-def exponential(states: np.ndarray) -> Lanes:
-    """Return exponential variates, −log u, by the series of 2 artanh((m − 1)/(m + 1))."""
-    mantissa, power = _split(uniform(states, 0))
+def minus_log(x: Lanes) -> Lanes:
+    """Return −log x, with the mantissa's part from the series of 2 artanh((1 − m)/(1 + m))."""
+    mantissa, power = _split(x)
     ratio = (1.0 - mantissa) / (1.0 + mantissa)
     series = splat(0.0)
-    for k in range(17, 0, -2):
+    for k in range(17, 0, -2):  # The ratio is below 0.18, so the next term is below 1e-15.
         series = series * (ratio * ratio) + 2 / k
     return ratio * series - power * math.log(2)
+
+
+@inline
+def exponential(states: np.ndarray) -> Lanes:
+    """Return exponential variates of mean one."""
+    return minus_log(uniform(states, 0))
 
 
 @inline

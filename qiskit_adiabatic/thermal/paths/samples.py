@@ -1,32 +1,37 @@
-"""What is kept of a sample of imaginary-time paths, and how well its chains have mixed."""
+"""What is kept of a sample of imaginary-time paths, and the averages that it gives."""
 
-import math
-import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
-from itertools import combinations_with_replacement
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 import scipy.fft
 from numpy.typing import ArrayLike
 
 from ... import _checks
-from ..._kernels.correlators import add_spectra
-from ..._kernels.lanes import WIDTH, aligned_zeros
+from ..._functions import is_function
+from ..._kernels.threads import one_blas_thread
+from ...algebra.operators import read_only
+from ...exceptions import SamplingWarning, warn
+from ..particles.coordinates import Coordinates
+from . import measure
+from .moves.base import shortest
+from .statistics import Estimate, mixing, standard_error
 
-NUM_CHAINS = 80
-LEVELS = 2**16  # an end point is stored as one of this many places across the box
-_DEGREE = 3  # of the monomials whose correlators are kept
-_BATCH = 2**14  # numbers per chain in a batch of paths, which then stays in the cache
+NUM_CHAINS = 80  # enough to know an error bar within 8%, and to invert a covariance of 14 points
+_MAX_SPECTRA = 2**26
+_MAX_END_NUMBERS = 10**9
+_MAX_R_HAT = 1.1  # the customary limit
+_NUM_CHECKED = 4000  # paths from an array whose boundary condition is checked
+_ESTIMATES = "_energy", "_heat_capacity", "_expectations"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Paths:
-    """A sample of paths, reduced to what the fits need.
+    """A sample of paths, reduced to what the fits and averages need.
 
-    Open paths keep their end points, and periodic paths the correlators of each chain.
+    Open paths keep their end points. Periodic paths keep each chain's correlators, the energy and
+    heat capacity, and up to two million numbers' worth of points.
 
     Attributes:
         temperature: T. The paths span β = 1/T.
@@ -34,16 +39,29 @@ class Paths:
         num_paths: The number of paths.
         examples: The last path of each chain, of shape ``(num_chains, num_slices + 1, dim)``.
         autocorrelation_time: The number of paths worth one independent path, for the slowest of
-            a path's centre, first point and spread. It comes from the scatter of chain means.
+            a path's centre, first point, spread and winding. It comes from the chains' scatter.
         r_hat: Gelman and Rubin's measure of agreement between chains, which is 1 at best.
         box: The lower and upper corners of a box that holds all paths.
-        data: By chain, the end points as whole numbers across the box, or the cross spectra of
-            the monomials of position. See :meth:`endpoints` and :meth:`correlator`.
+        data: By chain, the end points as whole numbers across the box, or the spectra of periodic
+            paths. See :meth:`endpoints` and :meth:`correlator`.
+        coordinates: The walls and periods of the coordinates.
         hbar: Planck's constant, which a fitted state needs for momenta.
-        acceptance: The accepted fraction of redrawn stretches. None for paths from an array.
+        acceptance: The accepted fraction of redrawn stretches, or of a force field's trajectories.
+            None for paths from an array.
         jump_acceptance: The same for moves of the whole path, which cross between wells.
         discretization_error: The mean error that the finite slices leave in a path's log weight,
-            with the trapezoid action. Levels are off by about T times this.
+            with the trapezoid action. Levels are off by about T times this. The energy, the heat
+            capacity and expectations have it removed.
+        lattice_shape: The sites of a lattice field; otherwise None.
+        points: Points of periodic paths, of shape ``(num_chains, n, dim)``, drawn from ρ(x, x).
+        wells: The minima of the potential, of shape ``(k, dim)``, if it is known.
+        well_levels: A rough lowest level for each of them.
+
+    >>> from qiskit_adiabatic.thermal import Particle, sample_paths
+    >>> spring = Particle(lambda x: x**2 / 2)
+    >>> paths = sample_paths(spring, 1.0, num_paths=10**5, periodic=True, seed=0)
+    >>> round(paths.energy.value, 1)  # coth(1/2T)/2
+    1.1
     """
 
     temperature: float
@@ -54,15 +72,37 @@ class Paths:
     r_hat: float
     box: np.ndarray
     data: np.ndarray
+    coordinates: Coordinates
     hbar: float = 1.0
     acceptance: float | None = None
     jump_acceptance: float | None = None
     discretization_error: float | None = None
+    lattice_shape: tuple[int, ...] | None = None
+    points: np.ndarray | None = None
+    wells: np.ndarray | None = None
+    well_levels: np.ndarray | None = None
+    _corrections: np.ndarray | None = None  # of the points, which remove the slices' bias
+    _centres: np.ndarray | None = None  # the mean position of each chain
+    _energy: Estimate | None = None
+    _heat_capacity: Estimate | None = None
+    _expectations: Estimate | None = None
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                read_only(value)
 
     @classmethod
     def from_array(
-        cls, samples: ArrayLike, temperature: float, *, periodic: bool = False, hbar: float = 1.0
-    ) -> "Paths":
+        cls,
+        samples: ArrayLike,
+        temperature: float,
+        *,
+        periodic: bool = False,
+        hbar: float = 1.0,
+        domain: Any = None,
+        period: Any = None,
+    ) -> Self:
         """Take paths from another sampler.
 
         The paths are split into 80 runs of consecutive draws, which play the part of chains, and
@@ -73,44 +113,86 @@ class Paths:
                 ``get_chain``, or ``(draws, chains, points, dim)``. An open path includes both ends,
                 and may be no more than those. A periodic path does not repeat its first point.
             temperature: The temperature at which they were drawn.
-            periodic: Whether the paths are periodic.
+            periodic: Whether the paths are closed rings.
             hbar: Planck's constant.
+            domain: The walls between which they were drawn, as for :class:`Particle`.
+            period: The periods of angles, as for :class:`Particle`.
+
+        Returns:
+            The paths. They have no energy or heat capacity, since their action is not known.
+
+        Raises:
+            ValueError: If the samples have another shape, are too few, leave the domain, or do not
+                have the boundary condition that ``periodic`` states.
+
+        >>> ends = np.random.default_rng(0).normal(size=(800, 2))
+        >>> Paths.from_array(ends, temperature=0.1).endpoints().shape
+        (80, 10, 2, 1)
         """
         temperature = _checks.positive(temperature, "temperature")
         hbar = _checks.positive(hbar, "hbar")
-        array = _checks.real_array(samples, "samples")
-        shape = array.shape
-        array = array[:, None] if array.ndim == 2 else array
-        array = array[..., None] if array.ndim == 3 else array
-        if array.ndim != 4 or array.shape[2] < 2 or not 1 <= array.shape[3] <= 3:
-            raise ValueError(
-                "samples must have shape (draws, points), (draws, chains, points) or (draws, "
-                f"chains, points, dim), with at least 2 points and dim at most 3, got {shape}."
-            )
+        _checks.choice(periodic, "periodic", (False, True))
+        array = _as_four_axes(samples)
         draws, walkers, points, dim = array.shape
         count = _checks.integer(draws * walkers, "The number of samples", NUM_CHAINS) // NUM_CHAINS
-        check_size(dim, NUM_CHAINS, count, points, periodic)
-        box = np.array([array.min(axis=(0, 1, 2)), array.max(axis=(0, 1, 2))])
-        if (box[0] == box[1]).any():
-            raise ValueError("samples must vary, but a coordinate is constant.")
+        coordinates = Coordinates.read(dim, domain, period)
+        check_size(coordinates, None, NUM_CHAINS, count, points, periodic)
+        box = _box_of(array, coordinates)
+        _check_boundary_condition(array, coordinates, periodic)
 
-        def batches(first: int) -> Iterator[np.ndarray]:
-            for rows in split(count, points * dim):
-                walker, draw = np.divmod(
-                    np.add.outer(rows, (first + np.arange(WIDTH)) * count), draws
-                )
-                batch = (array[draw, walker] - box.mean(axis=0)) / (box[1] - box[0])
-                yield batch.transpose(3, 2, 0, 1).take(range(points + periodic), 1, mode="wrap")
-
-        summaries = (summarize(batches(i), periodic) for i in range(0, NUM_CHAINS, WIDTH))
-        fields = gather(summaries, NUM_CHAINS, count, box)
-        if fields["r_hat"] > 1.1:
-            warnings.warn(
-                f"Runs of samples disagree (r_hat = {fields['r_hat']:.2f}), so error bars may be "
-                "too small. Run the sampler for longer, and discard its warm-up.",
-                stacklevel=2,
+        recorder = measure.Recorder(coordinates, box, bool(periodic), NUM_CHAINS * count)
+        times = np.arange(points + 1 if periodic else points) % points
+        tally = measure.Tally()
+        with one_blas_thread():
+            for rows in measure.batch_rows(range(count), NUM_CHAINS * points * dim):
+                walker, draw = np.divmod(np.add.outer(rows, np.arange(NUM_CHAINS) * count), draws)
+                batch = coordinates.wrap(array[draw, walker]).transpose(3, 2, 0, 1).take(times, 1)
+                tally.extend(recorder.measure(batch, rows))
+        paths = cls._gathered(recorder, [tally], batch[:, :, -1], temperature, hbar=hbar)
+        if paths.r_hat > _MAX_R_HAT:
+            warn(
+                f"Runs of samples disagree (r_hat = {paths.r_hat:.2f}), so error bars may be too "
+                "small. Run the sampler for longer, and discard its warm-up.",
+                SamplingWarning,
             )
-        return cls(temperature, bool(periodic), hbar=hbar, **fields)
+        return paths
+
+    @classmethod
+    def _gathered(
+        cls,
+        recorder: measure.Recorder,
+        tallies: Sequence[measure.Tally],
+        last_paths: np.ndarray,
+        temperature: float,
+        **known: Any,
+    ) -> Self:
+        """Return the paths of which groups of chains gathered these tallies."""
+        arrays = measure.join(tallies)
+        count = recorder.num_paths // last_paths.shape[-1]
+        time, r_hat = mixing(arrays["watched"], count)
+        if recorder.periodic:
+            known["data"] = np.moveaxis(arrays["spectra"], -1, 0) / count
+            known["points"], known["_corrections"] = arrays["points"], arrays["corrections"]
+            known["_centres"] = arrays["centres"].T / count
+        else:
+            known["data"] = arrays["ends"]
+        if recorder.periodic and recorder.moves:
+            both = measure.energy_and_heat_capacity(arrays["thermal"] / count, recorder.moves)
+            known["_energy"], known["_heat_capacity"] = both
+        if recorder.observables:
+            known["_expectations"] = measure.corrected_averages(arrays["observed"] / count)
+        return cls(
+            temperature=temperature,
+            periodic=recorder.periodic,
+            num_paths=recorder.num_paths,
+            examples=last_paths.T.copy(),
+            autocorrelation_time=time,
+            r_hat=r_hat,
+            box=recorder.box.copy(),
+            coordinates=recorder.coordinates,
+            lattice_shape=recorder.lattice_shape,
+            **known,
+        )
 
     @property
     def num_chains(self) -> int:
@@ -132,37 +214,141 @@ class Paths:
         """The number of independent paths that the sample is worth."""
         return self.num_paths / self.autocorrelation_time
 
+    @property
+    def energy(self) -> Estimate:
+        """⟨H⟩ from the centroid virial of periodic paths, with the slices' bias removed."""
+        return _present(self._energy, "energy", "the trapezoid action")
+
+    @property
+    def heat_capacity(self) -> Estimate:
+        """The heat capacity d⟨H⟩/dT of periodic paths, with the slices' bias removed."""
+        return _present(self._heat_capacity, "heat_capacity", "the trapezoid action")
+
+    @property
+    def expectations(self) -> Estimate:
+        """The averages of the ``observables`` given to :func:`sample_paths`, over every point."""
+        return _present(self._expectations, "expectations", "observables")
+
+    def expectation(
+        self, observable: Callable[..., Any] | Sequence[Callable[..., Any]]
+    ) -> Estimate:
+        """Return Tr ρ f(x) from the kept points of periodic paths, with the slices' bias removed.
+
+        Args:
+            observable: A real or complex function with one argument for each coordinate, or a list
+                of them.
+
+        Returns:
+            The average and its error; arrays for a list.
+
+        Raises:
+            ValueError: If the paths are open, or the function is not finite on them.
+
+        >>> from qiskit_adiabatic.thermal import Particle, sample_paths
+        >>> spring = Particle(lambda x: x**2 / 2)
+        >>> paths = sample_paths(spring, 1.0, num_paths=10**5, periodic=True, seed=0)
+        >>> round(paths.expectation(lambda x: x**2).value, 1)
+        1.1
+        """
+        require_paths(self, periodic=True, purpose="expectation")
+        assert self.points is not None and self._corrections is not None
+        functions = as_functions(observable, "observable")
+        means = measure.observed_means(functions, self.points.T, self._corrections.T.astype(float))
+        return measure.corrected_averages(means[:, 0] if is_function(observable) else means)
+
     def endpoints(self, limit: int | None = None) -> np.ndarray:
         """Return the two ends of open paths, whose density is proportional to ρ(x, y).
 
-        The shape is ``(num_chains, paths per chain, 2, dim)``. With ``limit``, evenly spaced paths
-        are taken from each chain, about that many in all.
+        Args:
+            limit: Take evenly spaced paths from each chain, about this many in all.
+
+        Returns:
+            An array of shape ``(num_chains, paths per chain, 2, dim)``.
+
+        Raises:
+            ValueError: If the paths are periodic.
+
+        >>> ends = np.random.default_rng(0).normal(size=(800, 2))
+        >>> Paths.from_array(ends, temperature=0.1).endpoints(160).shape
+        (80, 2, 2, 1)
         """
         require_paths(self, periodic=False, purpose="endpoints")
         stride = 1 if limit is None else -(-self.num_paths // _checks.integer(limit, "limit"))
-        return self.positions(self.data[:, ::stride])
+        return self._positions(self.data[:, ::stride])
 
-    def positions(self, places: np.ndarray) -> np.ndarray:
+    def _positions(self, places: np.ndarray) -> np.ndarray:
         """Return the positions that whole numbers in :attr:`data` stand for."""
-        return self.box[0] + places * ((self.box[1] - self.box[0]) / (LEVELS - 1))
+        return self.box[0] + (places + 0.5) * ((self.box[1] - self.box[0]) / measure.NUM_PLACES)
 
-    def correlator(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return τ from 0 to β, C(τ) = ⟨x(0)·x(τ)⟩ − ⟨x⟩² of periodic paths, and its error."""
+    def correlator(self, momentum: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the connected correlator C(τ) = ⟨x(0)·x(τ)⟩ − ⟨x⟩² of periodic paths.
+
+        An angle counts as the point (cos, sin) on the unit circle.
+
+        Args:
+            momentum: For a lattice field, the whole numbers n of one wave k = 2πn/L, which then
+                takes the place of x.
+
+        Returns:
+            τ from 0 to β, C(τ), and its standard error.
+
+        Raises:
+            ValueError: If the paths are open, or have no such momentum.
+
+        >>> rings = np.random.default_rng(0).normal(size=(8000, 4))
+        >>> abs(Paths.from_array(rings, 1.0, periodic=True).correlator()[1].round(1))
+        array([1., 0., 0., 0., 1.])
+        """
         require_paths(self, periodic=True, purpose="correlator")
-        widths = self.box[1] - self.box[0]
-        chains = self.connected()[:, :, range(self.dim), range(self.dim)] @ widths**2
+        if momentum is not None:
+            chains = self._connected(self._wave(momentum))[:, :, 0, 0]
+        elif self.lattice_shape:
+            chains = sum(self._connected(wave) for wave in np.ndindex(self.lattice_shape))
+            chains = chains[:, :, 0, 0]
+        else:
+            widths = measure.variable_units(self.coordinates, self.box)[1]
+            chains = np.einsum("ctaa->cta", self._connected())[..., : len(widths)] @ widths**2
         chains = np.append(chains, chains[:, :1], axis=1)
         times = np.linspace(0, 1 / self.temperature, self.num_slices + 1)
-        return times, chains.mean(axis=0), chains.std(axis=0, ddof=1) / np.sqrt(len(chains))
+        return times, chains.mean(axis=0), standard_error(chains)
 
-    def connected(self) -> np.ndarray:
-        """Return the connected correlators of the monomials, by chain, lag and two monomials."""
-        spectra = self.data + np.tril(self.data, -1).swapaxes(-1, -2)
-        matrices = scipy.fft.irfft(spectra, self.num_slices, axis=1) / self.num_slices
-        means = matrices[:, :1, :1, 1:]  # the first monomial is 1
+    def _wave(self, momentum: Any) -> tuple[int, ...]:
+        """Return the index of a user's momentum in the lattice's Fourier transform."""
+        if self.lattice_shape is None:
+            raise ValueError("momentum needs paths of a lattice field, such as ForceField.phi4.")
+        numbers = np.atleast_1d(momentum).tolist()
+        if len(numbers) != len(self.lattice_shape):
+            raise ValueError(
+                "momentum must have one whole number for each side of the lattice "
+                f"{self.lattice_shape}, got {momentum!r}."
+            )
+        return tuple(
+            _checks.integer(number, "momentum, in units of 2π/L,", -side, side) % side
+            for number, side in zip(numbers, self.lattice_shape, strict=True)
+        )
+
+    def _connected(self, wave: tuple[int, ...] | None = None) -> np.ndarray:
+        """Return connected correlators by chain, lag and two operators.
+
+        The operators are the monomials of position, or the one wave of a field. Each chain's share
+        of the product of means is taken to first order, so that the chains stay independent.
+        """
+        slices = self.num_slices
+        if wave is None:
+            spectra = self.data + np.tril(self.data, -1).swapaxes(-1, -2)
+            matrices = scipy.fft.irfft(spectra, slices, axis=1) / slices
+            means, matrices = matrices[:, :1, :1, 1:], matrices[:, :, 1:, 1:]  # The first is 1.
+        else:
+            assert self._centres is not None
+            opposite = tuple(-number for number in wave)
+            power = (self.data[..., *wave] + self.data[..., *opposite]) / 2
+            matrices = scipy.fft.irfft(power, slices, axis=1)[..., None, None] / slices
+            means = np.zeros((self.num_chains, 1, 1, 1))
+            if not any(wave):
+                means.flat = (self._centres - self.box.mean()).sum(axis=1) / np.sqrt(self.dim)
         overall = means.mean(axis=0)
         product = overall.swapaxes(-1, -2) * (means - overall / 2)
-        return matrices[:, :, 1:, 1:] - product - product.swapaxes(-1, -2)
+        return matrices - product - product.swapaxes(-1, -2)
 
     def __repr__(self) -> str:
         return (
@@ -170,6 +356,18 @@ class Paths:
             f"temperature={self.temperature:g}, num_slices={self.num_slices}, "
             f"effective_sample_size={self.effective_sample_size:.2g}, r_hat={self.r_hat:.3f})"
         )
+
+    def _to_record(self) -> dict[str, Any]:
+        record = {each.name: getattr(self, each.name) for each in fields(self)}
+        record |= {name: record[name] and vars(record[name]) for name in _ESTIMATES}
+        return record | {"coordinates": self.coordinates._to_record()}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        rebuilt = {name: record[name] and Estimate(**record[name]) for name in _ESTIMATES}
+        rebuilt["coordinates"] = Coordinates._from_record(record["coordinates"])
+        rebuilt["lattice_shape"] = record["lattice_shape"] and tuple(record["lattice_shape"])
+        return cls(**record | rebuilt)
 
 
 def require_paths(paths: Any, periodic: bool, purpose: str) -> None:
@@ -182,89 +380,102 @@ def require_paths(paths: Any, periodic: bool, purpose: str) -> None:
         raise ValueError(f"{purpose} needs paths sampled with periodic={periodic}.")
 
 
-def check_size(dim: int, chains: int, count: int, slices: int, periodic: bool) -> None:
+def as_functions(observables: Any, name: str) -> list[Callable[..., Any]]:
+    """Return one function of position, or several, as a list."""
+    functions = list(observables) if isinstance(observables, list | tuple) else [observables]
+    if not functions or not all(map(is_function, functions)):
+        raise TypeError(f"{name} must be one or more functions of position, got {observables!r}.")
+    return functions
+
+
+def check_size(
+    coordinates: Coordinates,
+    lattice_shape: tuple[int, ...] | None,
+    chains: int,
+    count: int,
+    slices: int,
+    periodic: bool,
+) -> None:
     """Refuse chains of ``count`` paths of which too much would be kept."""
+    dim = coordinates.dim
     if periodic:
-        size = chains * slices * math.comb(dim + _DEGREE, dim) ** 2
-        _checks.within_limit(size, 2**26, "The size of the correlators", "Lower num_slices.")
+        per_slice = dim if lattice_shape else len(measure.monomial_factors(coordinates)) ** 2
+        what, remedy = "The size of the correlators", "Lower num_slices or num_chains."
+        _checks.within_limit(chains * slices * per_slice, _MAX_SPECTRA, what, remedy)
     else:
         what = "The number of paths times dim"
-        _checks.within_limit(chains * count * dim, 10**9, what, "Lower num_paths.")
+        _checks.within_limit(chains * count * dim, _MAX_END_NUMBERS, what, "Lower num_paths.")
 
 
-def split(count: int, size: int) -> list[range]:
-    """Split ``count`` paths of ``size`` numbers each into batches."""
-    step = (
-        max(_BATCH // size, 16) // 4 * 4 + 2
-    )  # a power of two would make rows collide in the cache
-    return [range(start, min(start + step, count)) for start in range(0, count, step)]
+def _present(estimate: Estimate | None, name: str, need: str) -> Estimate:
+    """Return an estimate, or say what its paths lack."""
+    if estimate is None:
+        raise AttributeError(
+            f"{name} needs paths from sample_paths, with periodic=True and {need}."
+        )
+    return estimate
 
 
-def moments(batch: np.ndarray) -> np.ndarray:
-    """Return, by chain, the sums and sums of squares of the quantities whose mixing is watched.
+def _as_four_axes(samples: ArrayLike) -> np.ndarray:
+    """Return a user's paths by draw, chain, point and coordinate."""
+    array = _checks.real_array(samples, "samples")
+    shape = array.shape
+    if array.ndim == 2:
+        array = array[:, None]
+    if array.ndim == 3:
+        array = array[..., None]
+    if array.ndim != 4 or array.shape[2] < 2 or not array.shape[3]:
+        raise ValueError(
+            "samples must have shape (draws, points), (draws, chains, points) or (draws, chains, "
+            f"points, dim), with at least 2 points, got {shape}."
+        )
+    return array
 
-    Here and below, a batch has shape ``(dim, slices + 1, paths, WIDTH)``, with a chain in each
-    lane, and spans ±1/2 across the box.
+
+def _box_of(array: np.ndarray, coordinates: Coordinates) -> np.ndarray:
+    """Return the least box that holds a user's paths; for an angle, its whole cell."""
+    box = np.array([array.min(axis=(0, 1, 2)), array.max(axis=(0, 1, 2))])
+    if (box[0] == box[1]).any():
+        raise ValueError("samples must vary, but a coordinate is constant.")
+    box = np.where(coordinates.periodic, [coordinates.lower, coordinates.upper], box)
+    if (box[0] < coordinates.lower).any() or (box[1] > coordinates.upper).any():
+        raise ValueError(f"samples must lie in domain, but reach from {box[0]} to {box[1]}.")
+    return box
+
+
+def _check_boundary_condition(array: np.ndarray, coordinates: Coordinates, periodic: bool) -> None:
+    """Raise if the distance between the paths' first and last points belies ``periodic``.
+
+    On a ring they are neighbours. On an open path no two points lie further apart.
+
+    Raises:
+        ValueError: If they do not fit it.
     """
-    centres = batch.mean(axis=1)
-    spreads = np.einsum("dinc,dinc->dnc", batch, batch) / batch.shape[1] - centres**2
-    watched = np.concatenate([centres, batch[:, 0], spreads])
-    return (np.ones(batch.shape[2]) @ np.array([watched, watched**2])).transpose(2, 0, 1)
+    draws, walkers, points, dim = array.shape
+    chosen = np.linspace(0, draws * walkers - 1, min(_NUM_CHECKED, draws * walkers), dtype=int)
+    paths = array[np.divmod(chosen, walkers)]
 
+    def squared_distances(first: int, second: int) -> np.ndarray:
+        steps = (paths[:, first] - paths[:, second]).T
+        return sum(shortest(steps[axis], coordinates, axis) ** 2 for axis in range(dim))
 
-def mixing(sums: np.ndarray, count: int) -> tuple[float, float]:
-    """Return the autocorrelation time and R-hat from each chain's moments over ``count`` paths."""
-    means, squares = sums.swapaxes(0, 1) / count
-    between, within = means.var(axis=0, ddof=1), (squares - means**2).mean(axis=0)
-    share = float(np.max(between / np.maximum(between + within, 1e-30)))
-    return max(count * share, 1.0), max((1 - 1 / count) / max(1 - share, 1e-12), 1.0) ** 0.5
+    def exceeds(larger: np.ndarray, smaller: np.ndarray) -> bool:
+        """Return whether one mean is above the other by a fifth, and by five standard errors."""
+        excess = larger - 1.2 * smaller
+        runs = np.array([run.mean() for run in np.array_split(excess, NUM_CHAINS)])
+        return bool(runs.mean() > 5 * standard_error(runs))
 
-
-def _spectra(batch: np.ndarray) -> np.ndarray:
-    """Return the summed cross spectra of the monomials, by chain, frequency and two monomials."""
-    slices = batch.shape[1] - 1
-    factors = _factors(len(batch))
-    roots = np.exp(2j * np.pi * np.arange(slices) / slices)
-    sums = aligned_zeros(slices // 2 + 1, len(factors), len(factors))
-    add_spectra(batch, factors, roots, aligned_zeros(len(factors) + 1, 2 * slices), sums)
-    return np.moveaxis(sums, -1, 0)
-
-
-@cache
-def _factors(dim: int) -> np.ndarray:
-    """List the monomials by degree, each as an earlier one and a coordinate to multiply it by."""
-    terms = [t for n in range(_DEGREE + 1) for t in combinations_with_replacement(range(dim), n)]
-    return np.array([(0, 0)] + [(terms.index(term[:-1]), term[-1]) for term in terms[1:]])
-
-
-def summarize(batches: Iterable[np.ndarray], periodic: bool) -> tuple[Any, Any, np.ndarray]:
-    """Return, by chain, the moments, the data that is kept, and the last path."""
-    sums, spectra, ends = 0.0, 0.0, []
-    for batch in batches:
-        sums = sums + moments(batch)
-        if periodic:
-            spectra = spectra + _spectra(batch)
-        else:
-            pairs = batch[:, :: batch.shape[1] - 1] * (LEVELS - 1) + LEVELS / 2
-            ends.append(pairs.astype(np.uint16))
-    return sums, spectra if periodic else np.concatenate(ends, axis=2).T, batch[:, :, -1].T.copy()
-
-
-def gather(summaries: Iterable[tuple], chains: int, count: int, box: np.ndarray) -> dict[str, Any]:
-    """Return the fields of :class:`Paths` that follow from its chains' summaries."""
-    sums, examples = [], []
-    for group, (group_sums, kept, last) in enumerate(summaries):
-        if group == 0:
-            data = np.empty((chains, *kept.shape[1:]), kept.dtype)
-        data[group * WIDTH :][:WIDTH] = kept if kept.dtype == np.uint16 else kept / count
-        sums.append(group_sums)
-        examples.append(box.mean(axis=0) + last * (box[1] - box[0]))
-    time, r_hat = mixing(np.concatenate(sums), count)
-    return {
-        "num_paths": chains * count,
-        "examples": np.concatenate(examples),
-        "autocorrelation_time": time,
-        "r_hat": r_hat,
-        "box": box,
-        "data": data,
-    }
+    closing = squared_distances(0, -1)
+    if not closing.any():
+        remedy = "leave out the last point" if periodic else "drop it, and pass periodic=True"
+        raise ValueError(f"samples repeat each path's first point as its last: {remedy}.")
+    if periodic and exceeds(closing, squared_distances(points // 2 - 1, points // 2)):
+        raise ValueError(
+            "samples must be closed rings when periodic=True, but their first and last points lie "
+            "further apart than neighbours do. For open paths, pass periodic=False."
+        )
+    if not periodic and exceeds(squared_distances(0, points // 2), closing):
+        raise ValueError(
+            "samples are closed rings: their last point lies nearer to the first than their middle "
+            "does. Pass periodic=True, and use fit_lattice_gap."
+        )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from qiskit_adiabatic import visualization
+from qiskit_adiabatic.exceptions import SamplingWarning, TruncationWarning
 from qiskit_adiabatic.thermal import (
     FourierBasis,
     HermiteBasis,
@@ -17,6 +18,7 @@ from qiskit_adiabatic.thermal import (
 )
 from qiskit_adiabatic.thermal.paths.endpoints import Endpoints, pair_matrix
 from qiskit_adiabatic.visualization._axes import literal
+from tests.thermal.paths.oracles import on_line, oscillators, sinc_kinetic, thermal
 
 WELL = Particle(lambda x: x**4 / 16 - x**2 / 2 - x)
 SPRING = Particle(lambda x: x**2 / 2)
@@ -25,8 +27,7 @@ SPRING = Particle(lambda x: x**2 / 2)
 def grid_gaps(potential, dim=1, reach=7, size=100):
     """Return the gaps by diagonalising on a sinc grid."""
     x = np.linspace(-reach, reach, size)
-    apart = np.subtract.outer(range(size), range(size))
-    kinetic = np.where(apart, (-1.0) ** apart / np.maximum(apart**2, 1), np.pi**2 / 6)
+    kinetic = sinc_kinetic(size)
     if dim == 2:
         kinetic = np.kron(kinetic, np.eye(size)) + np.kron(np.eye(size), kinetic)
     energies = potential(*np.meshgrid(*[x] * dim)).ravel()
@@ -73,9 +74,9 @@ def test_the_three_families_rank_as_in_the_paper(warm):
         assert abs(scores(state, GAPS)).max() < 3.5
         return abs(state.gaps / GAPS[:9] - 1)[-3:].mean()
 
-    with pytest.warns(UserWarning, match="larger basis"):
+    with pytest.warns(TruncationWarning, match="larger basis"):
         plain = upper_error(flow=None)
-    with pytest.warns(UserWarning, match="larger basis"):
+    with pytest.warns(TruncationWarning, match="larger basis"):
         alone = upper_error(superposition=False)
     assert 3 * upper_error() < plain < alone
 
@@ -83,7 +84,7 @@ def test_the_three_families_rank_as_in_the_paper(warm):
 def test_adam_reaches_the_exact_optimum():
     paths = sample_paths(Particle(lambda x: x**2 / 2 + x**4 / 10), 2, num_paths=1e5, seed=1)
     family = {"num_states": 3, "basis": HermiteBasis(5), "flow": TanhFlow(4)}
-    with pytest.warns(UserWarning, match="leave out"):
+    with pytest.warns(TruncationWarning, match="leave out"):
         exact = fit_qml(paths, **family)
         adam = fit_qml(paths, **family, method="adam", num_steps=4000, learning_rate=3e-3, seed=0)
     np.testing.assert_allclose(adam.gaps, exact.gaps, rtol=0.002)
@@ -136,18 +137,18 @@ def test_mass_and_hbar():
 
 
 def test_far_too_few_paths_give_few_levels_with_wide_errors():
-    with pytest.warns(UserWarning, match="resolve only"):
+    with pytest.warns(SamplingWarning, match="resolve only"):
         state = fit_qml(sample_paths(WELL, 3, num_paths=400, seed=0), num_states=10)
     assert 1 < state.num_states < 5
     assert state.missing_weight > 0.15
     assert (state.gap_errors > 0.05 * state.gaps).all()
     assert abs(scores(state, GAPS)).max() < 3
-    with pytest.warns(UserWarning, match="resolve only 1 "):
+    with pytest.warns(SamplingWarning, match="resolve only 1 "):
         assert fit_qml(sample_paths(SPRING, 0.05, num_paths=1e4, seed=0)).gaps.size == 0
 
 
 def test_a_small_fourier_box_is_named(warm):
-    with pytest.warns(UserWarning, match="box"):
+    with pytest.warns(TruncationWarning, match="box"):
         fit_qml(warm, num_states=10, basis=FourierBasis(31, center=0, width=8))
 
 
@@ -179,7 +180,7 @@ def test_the_midpoint_action_gives_the_papers_gap():
 
 
 def test_a_warm_lattice_says_so():
-    with pytest.warns(UserWarning, match="Lower temperature"):
+    with pytest.warns(SamplingWarning, match="Lower temperature"):
         fit = fit_lattice_gap(sample_paths(WELL, 0.7, periodic=True, num_paths=5e4, seed=0))
     assert abs(fit.gap - GAPS[0]) < 3 * fit.error
 
@@ -204,6 +205,8 @@ def test_bad_input_is_named(warm, cold):
         (lambda: fit_qml(warm, num_states=9, basis=HermiteBasis(4)), "num_states"),
         (lambda: fit_qml(warm, basis=HermiteBasis(5000)), "basis"),
         (lambda: fit_qml(warm, basis=HermiteBasis(11), p_perp=0.5), "p_perp"),
+        (lambda: fit_qml(warm, num_steps=5), "num_steps.*adam"),
+        (lambda: fit_qml(warm, p_perp=1e-9), "p_perp"),
         (lambda: fit_lattice_gap(cold, window=(3, 1)), "window"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
@@ -227,14 +230,48 @@ def test_plots_show_the_data(warm, cold):
     plt.close("all")
 
 
-def test_the_lattice_fit_owns_up_to_a_tunnelling_gap_below_it():
-    double = Particle(lambda x: x**4 - 6 * x**2)
-    rings = sample_paths(double, 0.3, num_paths=30_000, periodic=True, seed=0)
-    with pytest.warns(UserWarning, match="higher level"):
-        fit = fit_lattice_gap(rings)
-    assert abs(fit.gap - 0.0020988) < fit.error
-
-
 def test_paths_that_are_far_too_hot_are_refused_at_once():
     with pytest.raises(ValueError, match=r"need is \d\d,\d+.*lower temperature"):
         fit_qml(sample_paths(SPRING, 1e4, num_paths=10**5, seed=0))
+
+
+def test_a_tunnelling_splitting_is_measured_and_the_lattice_fit_owns_up_to_missing_it():
+    double = Particle(lambda x: x**4 - 4 * x**2)
+    splitting = grid_gaps(double.potential)[0]
+    state = fit_qml(sample_paths(double, 0.5, seed=0))
+    assert abs(state.gaps[0] - splitting) < 3 * state.gap_errors[0] < 0.1 * splitting
+    deeper = Particle(lambda x: x**4 - 6 * x**2)
+    rings = sample_paths(deeper, 0.3, num_paths=30_000, periodic=True, seed=0)
+    with pytest.warns(SamplingWarning, match="higher level"):
+        fit = fit_lattice_gap(rings)
+    assert not fit.is_lowest
+    assert fit.gap == pytest.approx(grid_gaps(deeper.potential)[1], rel=0.05)
+
+
+def test_error_bars_cover_a_splitting_that_is_no_larger_than_the_noise():
+    ammonia = Particle(lambda x: 0.0092 * ((x / 0.72) ** 2 - 1) ** 2, mass=4534)
+    z = []
+    for seed in range(40):
+        state = fit_qml(sample_paths(ammonia, 0.0019, num_paths=1e5, seed=seed))
+        z.append(abs(state.gaps[0] - 6.248e-6) / state.gap_errors[0])
+    assert np.mean(np.less(z, 2)) >= 0.875
+    assert max(z) < 4
+
+
+def test_the_heat_capacity_and_entropy_count_the_unresolved_levels():
+    covariance = np.array([[np.cosh(1), 1], [1, np.cosh(1)]]) / np.sinh(1)
+    ends = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 100_000)
+    free_energy, energy, heat_capacity = oscillators([1], 1.0)
+    for num_states in None, 3:
+        state = fit_qml(Paths.from_array(ends, 1.0), num_states=num_states)
+        assert state.heat_capacity == pytest.approx(heat_capacity, abs=0.06)
+        assert abs(state.heat_capacity - heat_capacity) < 2 * state.heat_capacity_error < 0.2
+        assert abs(state.entropy - (energy - free_energy)) < 2 * state.entropy_error < 0.05
+
+
+@pytest.mark.parametrize("potential", [WELL.potential, abs, lambda x: x**8])
+def test_the_heat_capacitys_error_allows_for_the_shape_of_the_well(potential):
+    state = fit_qml(sample_paths(Particle(potential), 1.5, num_paths=2e5, seed=0))
+    reach = 25 if potential is abs else 6
+    exact = thermal(on_line(potential, -reach, reach, 400)[1], 1.5)[2]
+    assert abs(state.heat_capacity - exact) < 2.5 * state.heat_capacity_error < 0.5 * exact

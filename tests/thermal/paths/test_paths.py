@@ -3,32 +3,21 @@
 import math
 
 import joblib
-import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from qiskit_adiabatic._kernels import random_lanes
-from qiskit_adiabatic._kernels.lanes import WIDTH, store
+from qiskit_adiabatic.exceptions import SamplingWarning
 from qiskit_adiabatic.thermal import Particle, Paths, sample_paths
+from tests.thermal.paths.oracles import density_matrix, deviation, on_line
 
 SPRING = Particle(lambda x: x**2 / 2)
 
 
 def grid_density(potential, temperature, x):
-    """Return the unnormalised rho(x, y) by diagonalising on a sinc grid."""
-    apart = np.subtract.outer(range(len(x)), range(len(x)))
-    kinetic = np.where(apart, (-1.0) ** apart / np.maximum(apart**2, 1), np.pi**2 / 6)
-    levels, states = np.linalg.eigh(kinetic / (x[1] - x[0]) ** 2 + np.diag(potential(x)))
-    return states * np.exp((levels[0] - levels) / temperature) @ states.T
-
-
-def deviation(values, expected):
-    """Return how many standard errors the mean of each chain's values lies from a number."""
-    means = values.reshape(len(values), -1).mean(axis=1)
-    return abs(means.mean() - expected) / stats.sem(means)
+    return density_matrix(*on_line(potential, x[0], x[-1], len(x))[1:], temperature)
 
 
 def harmonic_p_value(paths):
@@ -37,22 +26,6 @@ def harmonic_p_value(paths):
     tanh = np.tanh(0.5 / paths.temperature)
     uniform = stats.norm.cdf([(x + y) * np.sqrt(tanh / 2), (x - y) / np.sqrt(2 * tanh)])
     return stats.chisquare(np.histogram2d(*uniform, 6, [(0, 1)] * 2)[0].ravel()).pvalue
-
-
-def test_random_lanes_have_their_distributions():
-    @numba.njit
-    def fill(states, out):
-        for i in range(0, len(out), 3):
-            first, second = random_lanes.normals(states)
-            store(out, i, first)
-            store(out, i + 1, second)
-            store(out, i + 2, random_lanes.exponential(states))
-
-    out = np.empty((60_000, WIDTH))
-    fill(np.random.default_rng(0).integers(2**64, size=WIDTH, dtype=np.uint64), out)
-    for row, name in enumerate(["norm", "norm", "expon"]):
-        assert stats.kstest(out[row::3].ravel(), name).pvalue > 1e-3
-    assert abs(np.corrcoef(out.reshape(-1, 3 * WIDTH).T) - np.eye(3 * WIDTH)).max() < 0.03
 
 
 @pytest.mark.parametrize("temperature", [0.25, 1, 4])
@@ -175,12 +148,12 @@ def test_arrays_keep_their_ends_and_correlator():
 def test_the_autocorrelation_time_is_that_of_repeated_draws():
     draws = np.random.default_rng(1).normal(size=(400, 80, 2))
     assert 7 < Paths.from_array(np.repeat(draws, 9, axis=0), 1).autocorrelation_time < 14
-    with pytest.warns(UserWarning, match="disagree"):
+    with pytest.warns(SamplingWarning, match="disagree"):
         Paths.from_array(draws + np.arange(80)[:, None], 1)
 
 
 def test_chains_that_cannot_agree_are_refused(monkeypatch):
-    monkeypatch.setattr("qiskit_adiabatic.thermal.paths.sampler._MAX_WARM_UP", 2**16)
+    monkeypatch.setattr("qiskit_adiabatic.thermal.paths.chains._PATIENT_SECONDS", 0)
     with pytest.raises(RuntimeError, match="tunnel"):
         sample_paths(Particle(lambda x: x**4 - 6 * x**2), 0.05, seed=0)
 
@@ -190,7 +163,7 @@ def test_chains_that_cannot_agree_are_refused(monkeypatch):
     [
         (lambda x: -(x**2), {}, "confine"),
         (lambda x: np.sqrt(x) + x**2, {}, "NaN"),
-        (lambda x: x * x if x > 0 else math.inf, {}, "wall"),
+        (lambda x: x * x if x > 0 else math.inf, {}, "domain"),
         (SPRING.potential, {"temperature": 0}, "temperature"),
         (SPRING.potential, {"temperature": 1e-6}, "temperature"),
         (SPRING.potential, {"num_paths": 1e12}, "num_paths"),
@@ -217,3 +190,65 @@ def test_cold_paths_share_out_two_wells_with_an_opaque_barrier():
 
     ends = sample_paths(Particle(potential), 0.1, num_paths=40_000, seed=0).endpoints()
     assert abs((ends > 0).mean() - 1 / (1 + np.exp(-1))) < 0.02
+
+
+def test_a_potential_that_reduces_over_a_list_is_called_point_by_point():
+    def run(bump):
+        well = Particle(lambda x: x * x / 2 + bump(x))
+        return sample_paths(well, 1, num_paths=800, seed=0).endpoints()
+
+    np.testing.assert_array_equal(
+        run(lambda x: np.max([x, 0 * x])), run(lambda x: np.maximum(x, 0))
+    )
+
+
+def test_a_potential_is_read_anew_by_each_call():
+    centre = 0
+    well = Particle(lambda x: (x - centre) ** 2)
+    first = sample_paths(well, 1, num_paths=800, seed=0)
+    centre = 50
+    assert sample_paths(well, 1, num_paths=800, seed=0).endpoints().mean() == pytest.approx(
+        50, abs=1
+    )
+    assert first.endpoints().mean() == pytest.approx(0, abs=1)
+
+
+def test_work_comes_in_short_jobs_so_that_it_can_be_interrupted(monkeypatch):
+    class Stop(Exception):
+        pass
+
+    def first_jobs(function, jobs, *args, **kwargs):
+        raise Stop(len(jobs[0][3]))
+
+    monkeypatch.setattr("qiskit_adiabatic.thermal.paths.chains.run_jobs", first_jobs)
+    with pytest.raises(Stop) as stop:
+        sample_paths(SPRING, 0.1, num_paths=1e9, num_slices=1000, periodic=True)
+    assert stop.value.args[0] * 8 * 1000 < 5e7  # links in one job, each of some nanoseconds
+
+
+def test_the_boundary_condition_of_an_array_is_checked():
+    rng = np.random.default_rng(0)
+    walks = np.cumsum(rng.normal(size=(4000, 33)), axis=1)
+    closed = walks - np.linspace(0, 1, 33) * (walks[:, -1:] - walks[:, :1])
+    for samples, periodic, message in [
+        (closed[:, :-1], False, "closed rings.*periodic=True"),
+        (closed.round(9), False, "first point.*periodic=True"),
+        (closed.round(9), True, "leave out the last"),
+        (walks, True, "periodic=False"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Paths.from_array(samples, 1, periodic=periodic)
+    assert Paths.from_array(closed[:, :-1], 1, periodic=True).num_slices == 32
+    assert Paths.from_array(walks, 1).num_slices == 32
+
+
+def test_a_table_that_would_be_too_large_is_refused_before_it_is_built():
+    calls = []
+
+    def rough(x, y, z):
+        calls.append(np.size(x))
+        return (x * x + y * y + z * z) / 2 + 5 * (x + y + z > 0)
+
+    with pytest.raises(ValueError, match="grid points"):
+        sample_paths(Particle(rough, dim=3), 1.0, num_slices=4, seed=0)
+    assert sum(calls) < 2**22

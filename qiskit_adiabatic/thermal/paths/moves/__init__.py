@@ -1,0 +1,1 @@
+"""The Markov moves of paths: one kind for each way in which a potential can be evaluated."""
