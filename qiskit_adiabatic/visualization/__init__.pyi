@@ -2,6 +2,7 @@ from .learning import plot_accuracy as plot_accuracy
 from .learning import plot_decision_regions as plot_decision_regions
 from .learning import plot_verification as plot_verification
 from .paths import plot_correlator as plot_correlator
+from .paths import plot_dispersion as plot_dispersion
 from .paths import plot_endpoints as plot_endpoints
 from .paths import plot_gap_comparison as plot_gap_comparison
 from .paths import plot_paths as plot_paths
