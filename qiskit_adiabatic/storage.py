@@ -30,6 +30,8 @@ _KINDS = {
     "OperatorState": "thermal",
     "ParticleState": "thermal",
     "SampledState": "thermal",
+    "LatticeFit": "thermal",
+    "Paths": "thermal",
     "ThermalCurve": "thermal",
 }
 _PERMISSION_BITS = 0o777

@@ -24,6 +24,7 @@ from .paths.lattice import fit_lattice_gap as fit_lattice_gap
 from .paths.sampler import sample_paths as sample_paths
 from .paths.samples import Paths as Paths
 from .paths.state import SampledState as SampledState
+from .paths.statistics import Estimate as Estimate
 from .qml import fit_qml as fit_qml
 from .qubits import OperatorState as OperatorState
 from .qubits import QubitState as QubitState
