@@ -9,6 +9,7 @@ from qiskit.quantum_info import SparsePauliOp, random_hermitian
 
 from benchmarks.spin_chains import chain, free_chain, free_curves
 from qiskit_adiabatic.algebra import as_hermitian
+from qiskit_adiabatic.thermal import thermodynamics
 from qiskit_adiabatic.thermal.operators import curves, planning
 
 TEMPERATURES = np.geomspace(0.02, 10, 13)
@@ -157,3 +158,14 @@ def test_workers_and_threads_do_not_change_the_result(monkeypatch):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_entropy_of_a_ring_is_smooth_from_cold_to_hot():
+    temperatures = np.geomspace(0.01, 1000, 200)
+    ring = chain(16, True, XX=1, YY=1, ZZ=1)
+    curve = thermodynamics(ring, temperatures, tolerance=0.01, seed=0, progress=False)
+    assert curve.entropy[0] == pytest.approx(0, abs=1e-4)
+    assert curve.entropy[-1] == pytest.approx(16 * np.log(2), abs=1e-3)
+    slopes = np.gradient(curve.entropy, np.log(temperatures))  # dS/d ln T is the heat capacity
+    assert_allclose(slopes, curve.heat_capacity, atol=0.02)
+    assert curve.entropy.min() >= 0
