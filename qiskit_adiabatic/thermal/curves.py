@@ -19,6 +19,10 @@ class Quantities:
         entropy: S = (⟨H⟩ − F)/T, in nats.
         heat_capacity: d⟨H⟩/dT.
         expectations: The mean of each observable, of shape ``(observables, temperatures)``.
+
+    >>> from qiskit_adiabatic.thermal import thermodynamics
+    >>> thermodynamics("Z", [1, 2]).errors.entropy.shape
+    (2,)
     """
 
     free_energy: np.ndarray

@@ -14,7 +14,13 @@ def random_chain(seed, ends):
     rng = np.random.default_rng(seed)
     links = rng.normal(size=(COUNT, 4, INNER)) * [[1], [1], [0.1], [0.1]]
     corners = rng.normal(size=(COUNT, 2, 3)) * [[1], [0.05]] + [[0, 0, 0], [1, 0, 1]]
-    return rng.normal(0, 5, (COUNT, INNER)), links, corners, rng.uniform(1, 5, COUNT), np.array(ends)
+    return (
+        rng.normal(0, 5, (COUNT, INNER)),
+        links,
+        corners,
+        rng.uniform(1, 5, COUNT),
+        np.array(ends),
+    )
 
 
 def dense(chain, is_ring):
@@ -37,7 +43,9 @@ def dense(chain, is_ring):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("is_ring, ends", [(True, [0.0, 0]), (False, [np.inf] * 2), (False, [2, np.inf])])
+@pytest.mark.parametrize(
+    "is_ring, ends", [(True, [0.0, 0]), (False, [np.inf] * 2), (False, [2, np.inf])]
+)
 def test_levels_and_states(seed, is_ring, ends):
     chain = random_chain(seed, ends)
     matrix, overlap, allowed = dense(chain, is_ring)
@@ -52,4 +60,6 @@ def test_levels_and_states(seed, is_ring, ends):
 
     states = np.random.default_rng(seed).normal(size=(count, len(matrix)))
     elements.iterate(chain, is_ring, (lows + highs) / 2, np.arange(count) // 2 * 2, states)
-    assert_allclose(abs(states @ overlap @ allowed @ vectors), np.eye(count, len(levels)), atol=1e-9)
+    assert_allclose(
+        abs(states @ overlap @ allowed @ vectors), np.eye(count, len(levels)), atol=1e-9
+    )

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import xlogy
 
-from qiskit_adiabatic.thermal import ForceField, Particle
-from qiskit_adiabatic.thermal.thermodynamics import thermodynamics
+from qiskit_adiabatic.thermal import ForceField, Particle, thermodynamics
 
 NAMES = "free_energy", "energy", "entropy", "heat_capacity"
 
@@ -34,7 +33,9 @@ def test_errors_bound_those_of_an_oscillator(dim, tolerance):
     exact = oscillator(temperatures)
     assert (abs(values - dim * exact) <= errors + 1e-15).all()
     assert errors.max() < 2000 * (tolerance or 1e-9)
-    assert (abs(curve.expectations - [exact[1], np.exp(-exact[1] / 2)]) <= curve.errors.expectations).all()
+    assert (
+        abs(curve.expectations - [exact[1], np.exp(-exact[1] / 2)]) <= curve.errors.expectations
+    ).all()
 
 
 def test_a_degenerate_ground_level_keeps_its_entropy():

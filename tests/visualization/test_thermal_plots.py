@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from qiskit_adiabatic.thermal import HermiteBasis, Particle, fit_qml, fit_qvi, sample_paths
-from qiskit_adiabatic.thermal.thermodynamics import thermodynamics
+from qiskit_adiabatic.thermal import (
+    HermiteBasis,
+    Particle,
+    fit_qml,
+    fit_qvi,
+    sample_paths,
+    thermodynamics,
+)
 from qiskit_adiabatic.visualization.thermal import (
     plot_coefficients,
     plot_eigenstates,

@@ -20,7 +20,7 @@ class Extent(NamedTuple):
 
     Attributes:
         useful: The largest u at which they still resolve a state.
-        reach: The largest value of the variable t of :meth:`Basis.unfold` at which they are felt.
+        reach: The largest value of the variable t of :meth:`Basis._unfold` at which they are felt.
         wave_number: Their highest wave number in t.
     """
 
@@ -61,21 +61,21 @@ class Basis(ABC):
 
     @staticmethod
     @abstractmethod
-    def functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return φ and φ' at the points ``u``, each of shape ``(size, len(u))``."""
 
     @staticmethod
     @abstractmethod
-    def rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rule(order: int) -> tuple[np.ndarray, np.ndarray]:
         """Return nodes and weights that integrate products of the first ``order`` functions."""
 
     @staticmethod
     @abstractmethod
-    def extent(size: int) -> Extent:
+    def _extent(size: int) -> Extent:
         """Return how far the first ``size`` functions reach."""
 
     @staticmethod
-    def unfold(size: int, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _unfold(size: int, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return u and du/dt, for a variable t in which the functions' waves are evenly spaced."""
         return t, np.ones_like(t)
 
@@ -97,7 +97,7 @@ class HermiteBasis(Basis):
     oversampling = 1.1
 
     @staticmethod
-    def functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the Hermite functions and their slopes."""
         u = np.clip(u, -1e3, 1e3)
         couplings = np.sqrt(np.arange(size + 1) / 2)
@@ -105,13 +105,13 @@ class HermiteBasis(Basis):
         return values[:-1], u * values[:-1] - 2 * couplings[1:, None] * values[1:]
 
     @staticmethod
-    def rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rule(order: int) -> tuple[np.ndarray, np.ndarray]:
         """Return Gauss and Hermite's rule."""
         nodes = roots_hermite(order)[0]
-        return nodes, 1 / (order * HermiteBasis.functions(order, nodes)[0][-1] ** 2)
+        return nodes, 1 / (order * HermiteBasis._functions(order, nodes)[0][-1] ** 2)
 
     @staticmethod
-    def extent(size: int) -> Extent:
+    def _extent(size: int) -> Extent:
         """Return the last function's turning point, and the end of its Airy tail."""
         turning_point = math.sqrt(2 * size + 1)
         end = turning_point + 7 / turning_point ** (1 / 3)
@@ -137,20 +137,20 @@ class FourierBasis(Basis):
     oversampling = 1.6  # The waves fill a rectangle of phase space, and the states an ellipse.
 
     @staticmethod
-    def functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the waves and their slopes, which vanish outside the box."""
         inside = abs(u) <= 0.5
-        values, slopes = RingBasis.functions(size, u)
+        values, slopes = RingBasis._functions(size, u)
         return values * inside, slopes * inside
 
     @staticmethod
-    def rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rule(order: int) -> tuple[np.ndarray, np.ndarray]:
         """Return Gauss and Legendre's rule, since V need not match at the two walls."""
         nodes, weights = roots_legendre(8 * order // 5 + 16)
         return nodes / 2, weights / 2
 
     @staticmethod
-    def extent(size: int) -> Extent:
+    def _extent(size: int) -> Extent:
         """Return the box, less a margin at its walls."""
         return Extent(0.45, 0.5, np.pi * (size + 1))
 
@@ -162,7 +162,7 @@ class RingBasis(Basis):
     oversampling = 1.6
 
     @staticmethod
-    def functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the waves and their slopes, which repeat for ever."""
         n = np.arange(size)[:, None]
         wave_numbers = 2 * np.pi * ((n + 1) // 2)
@@ -171,13 +171,13 @@ class RingBasis(Basis):
         return norms * np.cos(phases), -wave_numbers * norms * np.sin(phases)
 
     @staticmethod
-    def rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rule(order: int) -> tuple[np.ndarray, np.ndarray]:
         """Return evenly spaced nodes, which are the best on a ring."""
         count = order + order // 4 + 2
         return (np.arange(count) + 0.5) / count - 0.5, np.full(count, 1 / count)
 
     @staticmethod
-    def extent(size: int) -> Extent:
+    def _extent(size: int) -> Extent:
         """Return the whole cell."""
         return Extent(0.5, 0.5, np.pi * (size + 1))
 
@@ -202,7 +202,7 @@ class JacobiBasis(Basis):
     oversampling = 2.0
 
     @staticmethod
-    def functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the polynomials and their slopes, which vanish beyond the walls."""
         t, inside = np.clip(2 * u, -1, 1), abs(u) <= 0.5
         n = np.arange(size + 1)
@@ -214,18 +214,18 @@ class JacobiBasis(Basis):
         return (1 - t * t) * p[:-1], slopes[:-1]
 
     @staticmethod
-    def rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rule(order: int) -> tuple[np.ndarray, np.ndarray]:
         """Return Gauss and Legendre's rule."""
         nodes, weights = roots_legendre(order + 2)
         return nodes / 2, weights / 2
 
     @staticmethod
-    def extent(size: int) -> Extent:
+    def _extent(size: int) -> Extent:
         """Return the whole interval."""
         return Extent(0.5, np.pi / 2, size + 3)
 
     @staticmethod
-    def unfold(size: int, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _unfold(size: int, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return u = sin(t)/2, since a polynomial's waves crowd towards the walls."""
         return np.sin(t) / 2, np.cos(t) / 2
 
@@ -255,7 +255,7 @@ class LaguerreBasis(Basis):
     mirrored: bool = False
 
     @staticmethod
-    def functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the functions and their slopes, which vanish beyond the wall."""
         inside = u >= 0
         u = np.clip(u, 0, 1e6)
@@ -267,23 +267,23 @@ class LaguerreBasis(Basis):
         return u * p[:-1], slopes[:-1] * inside
 
     @staticmethod
-    def rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rule(order: int) -> tuple[np.ndarray, np.ndarray]:
         """Return Gauss and Laguerre's rule, with weights by Christoffel's formula."""
         n = np.arange(order + 2.0)
         nodes = eigvalsh_tridiagonal(2 * n + 1, n[1:])
         return nodes, 1 / (_recurrence(nodes, 2 * n + 1, n, -nodes / 2) ** 2).sum(axis=0)
 
     @staticmethod
-    def extent(size: int) -> Extent:
+    def _extent(size: int) -> Extent:
         """Return the last function's turning point, and half the range of √u."""
         turning_point = 4 * size + 2
-        _, end, wave_number = HermiteBasis.extent(2 * size + 2)
+        _, end, wave_number = HermiteBasis._extent(2 * size + 2)
         return Extent(turning_point, end / 2, wave_number)
 
     @staticmethod
-    def unfold(size: int, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _unfold(size: int, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return u = (t + reach)², since in √u these are the functions of an oscillator."""
-        root = t + LaguerreBasis.extent(size).reach
+        root = t + LaguerreBasis._extent(size).reach
         return root**2, 2 * root
 
 

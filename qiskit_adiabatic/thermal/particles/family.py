@@ -18,7 +18,7 @@ from .bases import (
     RingBasis,
 )
 from .coordinates import Coordinates, mesh, principal_axes
-from .flows import Bijection, Columns, TanhFlow
+from .flows import Bijection, TableLayout, TanhFlow
 
 BasisLike: TypeAlias = Basis | Sequence[Basis | None] | None
 FlowLike: TypeAlias = TanhFlow | Literal["auto"] | None
@@ -183,13 +183,13 @@ class FlowedBasis:
         along = cloud @ axes.T
         sizes = indices.max(axis=0) + 1
         radii = np.array(
-            [each.extent(size).useful for each, size in zip(bases, sizes, strict=True)]
+            [each._extent(size).useful for each, size in zip(bases, sizes, strict=True)]
         )
         placements = [_placement(*each) for each in zip(bases, along.T, radii, strict=True)]
         centres, reaches = np.array(placements).T
 
         knots, width = (flow or TanhFlow(0))._knots()
-        columns = Columns(dim)
+        columns = TableLayout(dim)
         table = np.eye(dim, dim + 3 + len(knots))
         table[:, columns.slope] = 1
         free = np.full(table.shape, flow is not None)
@@ -229,8 +229,8 @@ class FlowedBasis:
     def ends(self, axis: int) -> np.ndarray:
         """Return the values of z between which the functions of one coordinate are felt."""
         kind, size = self.kinds[axis], self.sizes[axis]
-        reach = kind.extent(size).reach
-        return self.flow.unwarp(axis, kind.unfold(size, np.array([-reach, reach]))[0])
+        reach = kind._extent(size).reach
+        return self.flow.unwarp(axis, kind._unfold(size, np.array([-reach, reach]))[0])
 
     @property
     def parameters(self) -> np.ndarray:
@@ -246,7 +246,7 @@ class FlowedBasis:
     def factor(self, axis: int, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return φ(u(z)) √u'(z) on one coordinate, and the same with φ' for φ."""
         u, slope = self.flow.warp(axis, z)
-        values, slopes = self.kinds[axis].functions(self.sizes[axis], u)
+        values, slopes = self.kinds[axis]._functions(self.sizes[axis], u)
         return values * np.sqrt(slope), slopes * np.sqrt(slope)
 
     def _factors(self, z: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

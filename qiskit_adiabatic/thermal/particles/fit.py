@@ -13,7 +13,7 @@ from .elements.solver import solve_line
 from .family import BasisLike, FlowedBasis, FlowLike
 from .matrices import wall_weights
 from .particle import Particle
-from .request import TOLERANCES, Request, Solution
+from .request import TOLERANCES, Request, KeptStates
 from .state import ParticleState
 from .tables import SplinePotential
 from .variational.descent import LEAST_WEIGHT, descend_in_basis
@@ -99,7 +99,7 @@ def _fit_by_adam(layout: Layout, settings: dict[str, Any]) -> ParticleState:
     return replace(state, log_probabilities=found.log_weights, method="adam")
 
 
-def _start(layout: Layout, progress: bool) -> tuple[FlowedBasis, Solution | None]:
+def _start(layout: Layout, progress: bool) -> tuple[FlowedBasis, KeptStates | None]:
     """Return a basis to start from, and the converged fit in it if any size had to be found."""
     if not any(layout.grows):
         return layout.flowed(layout.space()), None
@@ -107,7 +107,7 @@ def _start(layout: Layout, progress: bool) -> tuple[FlowedBasis, Solution | None
     return converged.space, converged
 
 
-def _with_box_errors(request: Request, solution: Solution, remedy: str | None = None) -> Solution:
+def _with_box_errors(request: Request, solution: KeptStates, remedy: str | None = None) -> KeptStates:
     """Add the errors that a Fourier box causes. Warn of them, or of others that have a remedy."""
     scales = request.scales(solution.levels)
     walls = wall_weights(solution.space, solution.vectors)
@@ -123,7 +123,7 @@ def _with_box_errors(request: Request, solution: Solution, remedy: str | None = 
     return solution._replace(errors=solution.errors + (walls + 1e-13) * scales)
 
 
-def _as_state(request: Request, solution: Solution) -> ParticleState:
+def _as_state(request: Request, solution: KeptStates) -> ParticleState:
     """Weigh the states of a solution, and those that it leaves out."""
     landscape, temperature = request.landscape, request.temperature
     levels = solution.levels

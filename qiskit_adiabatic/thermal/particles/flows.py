@@ -46,7 +46,7 @@ class TanhFlow:
         return spacing * (np.arange(self.num_knots) + 0.5) - _KNOT_SPAN, self.overlap * spacing
 
 
-class Columns:
+class TableLayout:
     """Where each parameter of a flow stands in a row of its table."""
 
     def __init__(self, dim: int) -> None:
@@ -71,7 +71,7 @@ class Bijection:
         radii: How far in u the functions on each coordinate reach.
         knots: The centres of the tanh terms.
         width: Their width.
-        table: The parameters: one row for each coordinate, laid out as :class:`Columns` says.
+        table: The parameters: one row for each coordinate, laid out as :class:`TableLayout` says.
         free: Which entries of the table a fit may change.
     """
 
@@ -93,9 +93,9 @@ class Bijection:
         return len(self.origin)
 
     @property
-    def columns(self) -> Columns:
+    def columns(self) -> TableLayout:
         """The layout of the table."""
-        return Columns(self.dim)
+        return TableLayout(self.dim)
 
     @property
     def mixing(self) -> np.ndarray:
@@ -143,7 +143,10 @@ class Bijection:
 
     def to_x(self, z: np.ndarray) -> np.ndarray:
         """Undo :meth:`to_z`."""
-        return (z + self.offsets) @ np.linalg.inv(self.linear).T + self.origin
+        inverse = np.linalg.inv(self.linear)
+        x = inverse @ z.reshape(-1, self.dim).T  # Long rows are far faster than many short ones.
+        x += (inverse @ self.offsets + self.origin)[:, None]
+        return x.T.reshape(z.shape)
 
     def terms(self, z: np.ndarray, order: int) -> np.ndarray:
         """Return 1, z and the tanh terms, and their derivatives: ``(order + 1, terms, len(z))``."""

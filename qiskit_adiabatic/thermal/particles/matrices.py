@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
+from ..._kernels.grids import sum_over_axis
 from .bases import Basis, FourierBasis
 from .coordinates import mesh
 from .family import FlowedBasis
@@ -27,7 +28,7 @@ _PIECES, _MAX_DEPTH = 8, 13  # A rough panel is cut into 8, at most 13 times: to
 # The order of a Gauss rule, over the size of the basis, that integrates a smooth V.
 USUAL_EXCESS = 1.4
 _CACHED_SIZES = 200
-_VALUES_AT_ONCE = 2**18
+_VALUES_AT_ONCE = 2**20
 
 
 class Rule(NamedTuple):
@@ -39,13 +40,13 @@ class Rule(NamedTuple):
     proven: bool = False
 
 
-def _rule(kind: type[Basis], size: int, nodes: np.ndarray, weights: np.ndarray) -> Rule:
-    values, slopes = kind.functions(size, nodes)
+def _rule_at(kind: type[Basis], size: int, nodes: np.ndarray, weights: np.ndarray) -> Rule:
+    values, slopes = kind._functions(size, nodes)
     return Rule(nodes, values * np.sqrt(weights), slopes * np.sqrt(weights))
 
 
 def _gauss_rule(kind: type[Basis], size: int, order: int) -> Rule:
-    return _rule(kind, size, *kind.rule(order))
+    return _rule_at(kind, size, *kind._rule(order))
 
 
 _cached_gauss_rule = lru_cache(64)(_gauss_rule)
@@ -64,9 +65,9 @@ def even_rules(space: FlowedBasis, points: int) -> list[Rule]:
     """Return midpoint rules. On a kink, many even points do far better than Gauss's."""
     rules = []
     for kind, size in zip(space.kinds, space.sizes, strict=True):
-        reach, count = kind.extent(size).reach, max(points, 3 * size)
-        nodes, stretch = kind.unfold(size, np.linspace(-reach, reach, 2 * count + 1)[1::2])
-        rules.append(_rule(kind, size, nodes, stretch * 2 * reach / count))
+        reach, count = kind._extent(size).reach, max(points, 3 * size)
+        nodes, stretch = kind._unfold(size, np.linspace(-reach, reach, 2 * count + 1)[1::2])
+        rules.append(_rule_at(kind, size, nodes, stretch * 2 * reach / count))
     return rules
 
 
@@ -111,14 +112,14 @@ def fitted_rules(space: FlowedBasis, field: Field, excess: float = USUAL_EXCESS)
     (kind,), (size,), flow = space.kinds, space.sizes, space.flow
 
     def unfolded(t: np.ndarray) -> np.ndarray:
-        z = flow.unwarp(0, kind.unfold(size, t.ravel())[0])
+        z = flow.unwarp(0, kind._unfold(size, t.ravel())[0])
         return field(flow.to_x(z.reshape(*t.shape, 1)))
 
-    extent = kind.extent(size)
+    extent = kind._extent(size)
     edges = panel_edges(extent.reach, extent.wave_number * excess / USUAL_EXCESS)
     t, weights = panels(unfolded, edges)
-    nodes, stretch = kind.unfold(size, t.ravel())
-    rule = _rule(kind, size, nodes, weights.ravel() * stretch)
+    nodes, stretch = kind._unfold(size, t.ravel())
+    rule = _rule_at(kind, size, nodes, weights.ravel() * stretch)
     return [rule._replace(proven=len(t) == len(edges) - 1)]
 
 
@@ -135,9 +136,9 @@ def positions(space: FlowedBasis, rules: Sequence[Rule]) -> np.ndarray:
 def assemble(field: np.ndarray, factors: Sequence[np.ndarray], indices: np.ndarray) -> np.ndarray:
     """Return the matrix of a field on a product grid, summing over one coordinate at a time.
 
-    After each sum, ``matrix`` holds one small matrix for each node of the coordinates that are
-    left. Its rows are the distinct products of the factors summed so far, and ``place`` is each
-    basis function's row.
+    After each sum, ``matrices`` holds one matrix for each node of the coordinates that are left.
+    Its rows are the distinct products of the factors summed so far, and ``rows`` is each basis
+    function's row.
 
     Args:
         field: The values on the grid.
@@ -147,31 +148,44 @@ def assemble(field: np.ndarray, factors: Sequence[np.ndarray], indices: np.ndarr
     Returns:
         The matrix between the basis functions.
     """
-    last = factors[-1]
-    lines = field.reshape(-1, 1, last.shape[1])
-    num_parts = min(1 + field.size * len(last) // _VALUES_AT_ONCE, len(lines))
-    parts = np.array_split(lines, num_parts)
-    matrix = np.concatenate([(last.conj() * part) @ last.T for part in parts])
-    place = indices[:, -1]
+    rows = indices[:, -1]
+    if len(factors) == 1:
+        return ((factors[0] * field) @ factors[0].T)[np.ix_(rows, rows)]
+    pairs = [factor[:, None] * factor for factor in factors]
+    matrices = np.tensordot(pairs[-1], field, (2, -1))
     for axis in reversed(range(len(factors) - 1)):
-        factor, width = factors[axis], matrix.shape[-1]
-        partial = matrix.reshape(-1, factor.shape[1], width, width)
-        products, place = np.unique(indices[:, axis] * width + place, return_inverse=True)
+        width = len(matrices)
+        products = indices[:, axis] * width + rows
+        if axis:
+            products, rows = np.unique(products, return_inverse=True)
         heads, tails = np.divmod(products, width)  # this axis's function, and the rest's row
-        matrix = np.empty((len(partial), len(products), len(products)), partial.dtype)
-        for head, function in enumerate(factor):
-            rows = np.flatnonzero(heads == head)
-            block = partial[:, :, tails[rows]].reshape(*partial.shape[:2], -1)
-            block = (function.conj() * factor) @ block
-            block = block.reshape(len(partial), len(factor), len(rows), width)
-            matrix[:, rows] = block.transpose(0, 2, 1, 3)[:, :, heads, tails]
-    return matrix[0][np.ix_(place, place)]
+        lines = matrices.reshape(width, width, -1, pairs[axis].shape[-1])
+        matrices = np.empty((len(products), len(products), lines.shape[2]))
+        sum_over_axis(pairs[axis], heads, lines, tails, matrices)
+    return matrices[..., 0]
 
 
-def position_matrix(space: FlowedBasis, field: Field, rules: Sequence[Rule]) -> np.ndarray:
-    """Return the matrix of a function of position."""
-    values = field(positions(space, rules))
-    return assemble(values, [rule.values for rule in rules], space.indices)
+def on_grid(space: FlowedBasis, columns: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
+    """Sum products of the factors with each column's coefficients: ``(columns, *grid)``."""
+    tensor = np.zeros((*space.sizes, columns.shape[1]))
+    tensor[tuple(space.indices.T)] = columns
+    for factor in factors:
+        tensor = (tensor.reshape(len(factor), -1).T @ factor).reshape(*tensor.shape[1:], -1)
+    return tensor
+
+
+def multiply(
+    space: FlowedBasis, columns: np.ndarray, factors: Sequence[np.ndarray], field: np.ndarray
+) -> np.ndarray:
+    """Return the coefficients of some states times a field on the grid of the factors' nodes."""
+    images = []
+    num_parts = min(1 + field.size * columns.shape[1] // _VALUES_AT_ONCE, columns.shape[1])
+    for part in np.array_split(columns, num_parts, axis=1):
+        tensor = on_grid(space, part, factors) * field
+        for factor in factors:
+            tensor = np.tensordot(tensor, factor.conj(), (1, 1))
+        images.append(tensor[:, *space.indices.T])
+    return np.concatenate(images).T
 
 
 def _derivatives(space: FlowedBasis, rules: Sequence[Rule]) -> list[np.ndarray]:
@@ -228,7 +242,7 @@ def quadrature(space: FlowedBasis, least_size: int) -> tuple[np.ndarray, np.ndar
     excess = {1: 4, 2: 2, 3: 1}[space.dim]
     nodes, weights = [], []
     for axis, (kind, size) in enumerate(zip(space.kinds, space.sizes, strict=True)):
-        u, weights_in_u = kind.rule(excess * max(size, least_size) + 16)
+        u, weights_in_u = kind._rule(excess * max(size, least_size) + 16)
         nodes.append(space.flow.unwarp(axis, u))
         weights.append(weights_in_u / space.flow.warp(axis, nodes[-1])[1])
     volumes = mesh(weights).prod(axis=-1).ravel() / abs(np.linalg.det(space.flow.linear))
@@ -242,6 +256,6 @@ def wall_weights(space: FlowedBasis, vectors: np.ndarray) -> np.ndarray:
         tensor = np.zeros((*space.sizes, len(weights)))
         tensor[tuple(space.indices.T)] = vectors
         u = np.concatenate([0.005 * _NODES - 0.495, 0.005 * _NODES + 0.495])
-        band = _rule(FourierBasis, space.sizes[axis], u, np.tile(0.005 * _WEIGHTS, 2)).values
+        band = _rule_at(FourierBasis, space.sizes[axis], u, np.tile(0.005 * _WEIGHTS, 2)).values
         weights += (np.tensordot(band, tensor, (0, axis)) ** 2).sum(axis=tuple(range(space.dim)))
     return weights

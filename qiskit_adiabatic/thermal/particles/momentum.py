@@ -84,7 +84,9 @@ class _Axis:
         coarse, fine = self.z[::_FINE_STEPS], step * np.arange(_FINE_STEPS)
         sums = []
         for part in np.array_split(k, 1 + len(k) // _WAVES_AT_ONCE):
-            waves = np.exp(-1j * np.outer(coarse, part))[:, None] * np.exp(-1j * np.outer(fine, part))
+            waves = np.exp(-1j * np.outer(coarse, part))[:, None] * np.exp(
+                -1j * np.outer(fine, part)
+            )
             waves = waves.reshape(-1, len(part))[: len(self.z)]
             sums.append((self.values @ waves.view(float)).view(complex))
         return np.concatenate(sums, axis=1) * step / np.sqrt(2 * np.pi)
@@ -156,7 +158,7 @@ def _by_transform(
         factors = [axis.transform(k) * np.sqrt(w) for axis, (k, w) in zip(axes, rules, strict=True)]
         values = field(mesh([k for k, _ in rules]) @ to_momentum)
         if not isinstance(space, ElementBasis):
-            return matrices.assemble(values, factors, space.indices) @ columns
+            return matrices.multiply(space, columns, factors, values)
         # The result is needed only within the span of the states, which are orthogonal.
         elements = (factors[0].conj() * values) @ factors[0].T
         return columns / np.vecdot(columns.T, columns.T) @ elements

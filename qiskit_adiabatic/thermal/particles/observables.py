@@ -48,10 +48,17 @@ def times_position(space: Space, columns: np.ndarray, field: matrices.Field) -> 
 
     def images_at(fineness: float) -> np.ndarray:
         rules = matrices.fitted_rules(space, field, fineness * matrices.USUAL_EXCESS)
-        return matrices.position_matrix(space, field, rules) @ columns
+        return _multiply(space, columns, field, rules)
 
     # In one dimension the rule adapts to the function. In more, a finer one must check it.
     return images_at(1) if space.dim == 1 else settled(columns, images_at)
+
+
+def _multiply(
+    space: FlowedBasis, columns: np.ndarray, field: matrices.Field, rules: list[matrices.Rule]
+) -> np.ndarray:
+    values = field(matrices.positions(space, rules))
+    return matrices.multiply(space, columns, [rule.values for rule in rules], values)
 
 
 def times_slope(space: Space, columns: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -79,7 +86,7 @@ def means_and_spreads(space: Space, root: np.ndarray) -> tuple[np.ndarray, np.nd
         if isinstance(space, ElementBasis):
             moved = space.multiply(coordinate, root)
         else:
-            moved = matrices.position_matrix(space, coordinate, matrices.gauss_rules(space)) @ root
+            moved = _multiply(space, root, coordinate, matrices.gauss_rules(space))
         means[axis] = np.vdot(root, moved)
         spreads[axis] = np.linalg.norm(moved - means[axis] * root)
     return means, spreads

@@ -86,29 +86,40 @@ def adam(
     Args:
         gradients: Maps ``(space, vectors, log_p)`` to the loss's gradients by ``vectors``, by
             ``log_p`` and by ``space.parameters``, without the penalty or any constraint.
+        space: The basis to start from, or None if there is no flow to fit.
+        vectors: The coefficients to start from.
+        superposition: Whether the coefficients may change.
+        c_perp: The weight of the penalty.
+        learning_rate: Adam's step size.
+        num_steps: The number of steps.
+        progress: Whether a long run shows a bar.
 
     Returns:
         The basis, the coefficients made exactly orthonormal, and the log-weights.
     """
-    vectors = np.array(vectors, order="C")
-    size, count = vectors.view(float).size, vectors.shape[1]
-    start = space.parameters if space else np.zeros(0)
-    flat = np.concatenate([vectors.view(float).ravel(), -np.arange(count) / count, start])
-    vectors = flat[:size].view(vectors.dtype).reshape(vectors.shape)
-    logits, parameters = flat[size : size + count], flat[size + count :]
-    optimizer, eye = Adam(flat, learning_rate, num_steps, cooling=0.2), np.eye(count)
+    count = vectors.shape[1]
+    coefficients = np.array(vectors, order="C").view(float).ravel()
+    flow = space.parameters if space else np.zeros(0)
+    # Adam moves one array in place, and these three are views of it.
+    flat = np.concatenate([coefficients, -np.arange(count) / count, flow])
+    coefficients, logits, flow = np.split(flat, [len(coefficients), len(coefficients) + count])
+    vectors = coefficients.view(vectors.dtype).reshape(vectors.shape)
+    optimizer, identity = Adam(flat, learning_rate, num_steps, cooling=0.2), np.eye(count)
     with progress_bar(num_steps, "Adam", progress) as bar:
         for _ in range(num_steps):
             log_p = logits - np.logaddexp.reduce(logits)
             by_vectors, by_log_p, by_flow = gradients(space, vectors, log_p)
-            by_vectors = by_vectors + vectors @ (2 * c_perp * (vectors.conj().T @ vectors - eye))
-            by_vectors -= vectors * np.vecdot(vectors.T, by_vectors.T).real
-            by_vectors *= superposition
+            if superposition:
+                overlaps = vectors.conj().T @ vectors - identity
+                by_vectors = by_vectors + vectors @ (2 * c_perp * overlaps)
+                by_vectors -= vectors * np.vecdot(vectors.T, by_vectors.T).real  # Norms stay 1.
+            else:
+                by_vectors = np.zeros_like(vectors)
             by_logits = by_log_p - np.exp(log_p) * by_log_p.sum()
             optimizer.step(np.concatenate([by_vectors.ravel().view(float), by_logits, by_flow]))
             vectors /= np.sqrt(np.vecdot(vectors.T, vectors.T).real)
-            if space and len(parameters):
-                space = space.with_parameters(parameters.clip(*space.flow.bounds(), out=parameters))
+            if space and len(flow):
+                space = space.with_parameters(flow.clip(*space.flow.bounds(), out=flow))
             bar.update()
     left, _, right = np.linalg.svd(vectors, full_matrices=False)
     return space, left @ right, log_softmax(logits)

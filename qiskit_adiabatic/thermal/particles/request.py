@@ -21,7 +21,7 @@ _USABLE_MISSING_WEIGHT = 1e-3
 _QUIET_ERROR = 1e-5
 
 
-class Solution(NamedTuple):
+class KeptStates(NamedTuple):
     """The states that a fit keeps.
 
     Attributes:
@@ -107,8 +107,9 @@ class Request:
                     raise ValueError(
                         f"potential is open {self.landscape.rim:.3g} above its minimum, and only "
                         f"{count} of the {wanted} levels that are needed are held by its well. The "
-                        f"next depends on where the well is cut off by {shifts[count] * scales[count]:.1g}. "
-                        "Lower the temperature or num_states, or give domain= to put it in a box."
+                        "next depends on where the well is cut off by "
+                        f"{shifts[count] * scales[count]:.1g}. Lower the temperature or "
+                        "num_states, or give domain= to put it in a box."
                     )
                 raise RuntimeError(
                     f"Only {count} of {wanted} levels have converged, and the next is off by "

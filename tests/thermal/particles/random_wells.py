@@ -1,4 +1,4 @@
-"""Random potentials on each kind of domain, moved and rescaled, beside grids that know the answer."""
+"""Random potentials on each kind of domain, moved and rescaled, and their levels on grids."""
 
 from typing import NamedTuple
 
@@ -41,7 +41,9 @@ def lobatto_levels(potential, edges, points):
     for k, (start, half) in enumerate(zip(edges, np.diff(edges) / 2, strict=False)):
         own = slice(k * (points - 1), k * (points - 1) + points)
         values = potential(np.clip(start + half * (1 + t), start + 1e-14, edges[k + 1] - 1e-14))
-        matrix[own, own] += slopes.T * weights @ slopes / (2 * half) + np.diag(half * weights * values)
+        matrix[own, own] += slopes.T * weights @ slopes / (2 * half) + np.diag(
+            half * weights * values
+        )
         masses[own] += half * weights
     # The low levels of the inverse problem are free of the rounding of the grid's huge top level.
     matrix, masses = matrix[1:-1, 1:-1], np.diag(masses[1:-1])
@@ -83,7 +85,11 @@ def _interval(rng):
     def potential(x):
         return slope * x + bumps(x)
 
-    return potential, {"domain": (0, length)}, lambda f: lobatto_levels(potential, [0, length], int(200 * f))
+    return (
+        potential,
+        {"domain": (0, length)},
+        lambda f: lobatto_levels(potential, [0, length], int(200 * f)),
+    )
 
 
 def _half_line(rng, charge=0.0, momentum=0):
@@ -92,7 +98,11 @@ def _half_line(rng, charge=0.0, momentum=0):
     def potential(r):
         return stiffness * r * r + bumps(r) - charge / r + momentum * (momentum + 1) / (2 * r * r)
 
-    return potential, {"domain": (0, np.inf)}, lambda f: lobatto_levels(potential, [0, 8, 16], int(170 * f))
+    return (
+        potential,
+        {"domain": (0, np.inf)},
+        lambda f: lobatto_levels(potential, [0, 8, 16], int(170 * f)),
+    )
 
 
 def _radius(rng):
@@ -106,7 +116,11 @@ def _ring(rng):
     def potential(x):
         return np.cos(2 * np.pi * np.asarray(x)[..., None] / period * orders + phases) @ sizes
 
-    return potential, {"period": period}, lambda f: ring_levels(potential, period, int(100 * f) * 2 + 1)
+    return (
+        potential,
+        {"period": period},
+        lambda f: ring_levels(potential, period, int(100 * f) * 2 + 1),
+    )
 
 
 def _kinks(rng):
@@ -157,7 +171,9 @@ def trial(kind, seed):
     offset = energy * rng.normal(0, 30)
 
     def moved(*x):
-        return offset + energy * potential(*((c - s) / length for c, s in zip(x, shifts, strict=False)))
+        return offset + energy * potential(
+            *((c - s) / length for c, s in zip(x, shifts, strict=False))
+        )
 
     if "domain" in settings:
         settings["domain"] = shifts[0] + length * np.array(settings["domain"])
@@ -169,7 +185,10 @@ def trial(kind, seed):
     coarse, exact = oracle(1), oracle(1.3)
     count = state.num_states
     doubt = 2 * abs(coarse[:count] - exact[:count]).max() + 1e-12 * (1 + abs(exact[:count]).max())
-    errors, claimed = abs((state.energies - offset) / energy - exact[:count]), state.level_errors / energy
+    errors, claimed = (
+        abs((state.energies - offset) / energy - exact[:count]),
+        state.level_errors / energy,
+    )
     free_energy = -temperature * logsumexp(-exact[: 4 * count + 20] / temperature)
     return Trial(
         (errors / (claimed + doubt)).max(),

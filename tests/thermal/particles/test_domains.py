@@ -110,7 +110,11 @@ HARMONIC = N - 0.5
     [
         (lambda x, y: 0 * x, {"domain": [(0, 1), (0, 2)]}, sums(N**2, N**2 / 4) * np.pi**2 / 2),
         (lambda x, y: y * y / 2 - x, {"domain": [(None, 0), None]}, sums(AIRY, HARMONIC)),
-        (lambda r, y: r**-2 + (r * r + y * y) / 2, {"domain": [HALF_LINE, None]}, sums(2 * N + 0.5, HARMONIC)),
+        (
+            lambda r, y: r**-2 + (r * r + y * y) / 2,
+            {"domain": [HALF_LINE, None]},
+            sums(2 * N + 0.5, HARMONIC),
+        ),
         (lambda x, y: y * y / 2, {"period": [2 * np.pi, None]}, sums((N // 2) ** 2 / 2, HARMONIC)),
         (lambda x, y: (x * x + y * y) / 2, {"domain": (-9, 8)}, sums(HARMONIC, HARMONIC)),
     ],
@@ -127,7 +131,9 @@ def test_two_coupled_rotors():
 
     # In the sum and difference of the angles, states of zero total momentum have mass 1/2.
     pair = Particle(lambda x, y: torsion(x - y), dim=2, period=2 * np.pi)
-    close(fit_qvi(pair, 0).energies, 2 * ring_levels(lambda x: torsion(x) / 2, 2 * np.pi, 61)[0], 1e-8)
+    close(
+        fit_qvi(pair, 0).energies, 2 * ring_levels(lambda x: torsion(x) / 2, 2 * np.pi, 61)[0], 1e-8
+    )
 
 
 def test_unequal_masses():
@@ -160,12 +166,14 @@ def test_angles_stay_in_their_cell():
     close(state.density([-1, 0.3]), state.density([3, 8.3]), 1e-12)
 
 
-@pytest.mark.parametrize("kind", [HermiteBasis, FourierBasis, RingBasis, JacobiBasis, LaguerreBasis])
+@pytest.mark.parametrize(
+    "kind", [HermiteBasis, FourierBasis, RingBasis, JacobiBasis, LaguerreBasis]
+)
 def test_every_basis_is_orthonormal_and_knows_its_slopes(kind):
-    nodes, weights = kind.rule(70)
-    values, slopes = kind.functions(60, nodes)
+    nodes, weights = kind._rule(70)
+    values, slopes = kind._functions(60, nodes)
     close(values * weights @ values.T, np.eye(60), 1e-12)
-    ahead, behind = (kind.functions(60, nodes + step)[0] for step in (1e-7, -1e-7))
+    ahead, behind = (kind._functions(60, nodes + step)[0] for step in (1e-7, -1e-7))
     close(slopes, (ahead - behind) / 2e-7, 1e-6 * abs(slopes).max())
 
 
@@ -186,7 +194,9 @@ def test_a_table_is_the_cubic_spline_through_it():
 def test_a_table_of_an_angle(closed):
     x = np.linspace(0, 2 * np.pi, 90, endpoint=closed)
     tabulated = Particle.from_table(x, np.cos(x + 1), period=2 * np.pi, degree=5)
-    close(fit_qvi(tabulated, 0, num_states=4).energies, ring_levels(np.cos, 2 * np.pi, 41)[:4], 1e-9)
+    close(
+        fit_qvi(tabulated, 0, num_states=4).energies, ring_levels(np.cos, 2 * np.pi, 41)[:4], 1e-9
+    )
 
 
 @pytest.mark.parametrize("dim", [2, 3])

@@ -50,7 +50,11 @@ def test_the_lyman_alpha_radial_integral():
         return fit_qvi(radial, 0, num_states=2)
 
     s = hydrogen(0)
-    close(s.expectation([lambda r: 1 / r, lambda r: r**-2, np.log]), [1, 2, 1.5 - np.euler_gamma - np.log(2)], 1e-8)
+    close(
+        s.expectation([lambda r: 1 / r, lambda r: r**-2, np.log]),
+        [1, 2, 1.5 - np.euler_gamma - np.log(2)],
+        1e-8,
+    )
     close(abs(s.matrix_elements(lambda r: r)[0, 1]), 32 * 2**0.5 / 81, 1e-9)
     r, step = np.linspace(0, 60, 6001, retstep=True)
     overlap = (s.wavefunctions(r)[0] * hydrogen(1).wavefunctions(r)[0]) @ r * step
@@ -91,7 +95,14 @@ def test_relative_entropy_between_meshes():
 
 
 @pytest.mark.parametrize(
-    "particle", [BOX, ROTOR, Particle(lambda r, x: r + np.cos(x), dim=2, domain=[(0, None), None], period=[None, 2 * np.pi])]
+    "particle",
+    [
+        BOX,
+        ROTOR,
+        Particle(
+            lambda r, x: r + np.cos(x), dim=2, domain=[(0, None), None], period=[None, 2 * np.pi]
+        ),
+    ],
 )
 def test_a_saved_state_keeps_its_domain(particle, tmp_path):
     state = fit_qvi(particle, 0.1)

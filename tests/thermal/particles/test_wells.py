@@ -88,7 +88,9 @@ TABLE = np.linspace(-9, 9, 35)
         (lambda x: np.interp(x, TABLE, TABLE**2 / 2), 1, (-9, 9, 700), 1e-4),
     ],
 )
-def test_narrow_wells_lattices_and_tables_need_no_huge_basis(potential, temperature, grid, tolerance):
+def test_narrow_wells_lattices_and_tables_need_no_huge_basis(
+    potential, temperature, grid, tolerance
+):
     state = fit_qvi(Particle(potential), temperature)
     close(state.free_energy, free_energy(sinc_levels(potential, *grid), temperature), tolerance)
     assert state.level_errors.max() < 1e-9 and state.vectors.shape[0] < 4000

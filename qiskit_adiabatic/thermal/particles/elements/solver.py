@@ -7,7 +7,7 @@ import numpy as np
 from .... import _checks
 from ...._progress import progress_bar
 from ..landscape import LineLandscape
-from ..request import MAX_LEVELS, REMEDY, Request, Solution
+from ..request import MAX_LEVELS, REMEDY, Request, KeptStates
 from . import reference
 from .basis import ElementBasis
 from .chain import Chain, States
@@ -21,7 +21,7 @@ _SPARE_TEMPERATURES = 2  # between the last level that is needed and the ceiling
 _LEVELS_AT_RIM = 10
 
 
-def solve_line(request: Request, progress: bool) -> Solution:
+def solve_line(request: Request, progress: bool) -> KeptStates:
     """Return the levels and states of a particle in one dimension."""
     landscape = request.landscape
     assert isinstance(landscape, LineLandscape)
@@ -114,7 +114,7 @@ def _refined(request: Request, mesher: Mesher, mesh: Mesh, states: States) -> Me
     return mesher.resolved(edges)
 
 
-def _solution(request: Request, mesher: Mesher, chain: Chain, states: States) -> Solution:
+def _solution(request: Request, mesher: Mesher, chain: Chain, states: States) -> KeptStates:
     """Keep the wanted states, and list what lies above them."""
     landscape = request.landscape
     order = np.argsort(states.levels, kind="stable")
@@ -125,7 +125,7 @@ def _solution(request: Request, mesher: Mesher, chain: Chain, states: States) ->
     count = request.trusted_rank(levels, count, errors[order], states.shifts[order])
     kept = order[:count]
     higher, counts = landscape.levels_above(mesher.ceiling, request.temperature, len(levels))
-    return Solution(
+    return KeptStates(
         space=ElementBasis(chain.mesh.edges, reference.DEGREE, mesher.is_ring),
         levels=levels[:count],
         errors=(errors + states.shifts)[kept],

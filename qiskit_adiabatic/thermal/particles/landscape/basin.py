@@ -28,7 +28,8 @@ class Box:
     def grid(self, size: int) -> np.ndarray:
         """Return the centres of ``size`` cells along each axis, of shape ``(size, ..., dim)``."""
         fractions = (np.arange(size) + 0.5) / size
-        return mesh(list((self.low + np.outer(fractions, self.high - self.low)).T)) @ self.axes
+        along = mesh(list((self.low + np.outer(fractions, self.high - self.low)).T))
+        return (along.reshape(-1, len(self.axes)) @ self.axes).reshape(along.shape)
 
     def cells_of(self, points: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
         """Return the index of the grid cell that is nearest to each point."""

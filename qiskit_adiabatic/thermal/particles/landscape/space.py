@@ -218,11 +218,9 @@ class SpaceLandscape(Landscape):
     def _rounded(
         self, point: np.ndarray, value: float, hessian: np.ndarray, step: float
     ) -> tuple[np.ndarray, float, np.ndarray]:
-        """Move a minimum to round numbers nearby, and take the Hessian there on a straight stencil.
-
-        Mirror planes usually lie at round numbers. A basis that is centred and turned exactly on
-        them splits H into sectors, which are much faster to diagonalise.
-        """
+        """Move a minimum to round numbers nearby, and take the Hessian there afresh."""
+        # Mirror planes usually lie at round numbers. A basis that is centred and turned exactly on
+        # them splits H into sectors, which are much faster to diagonalise.
         units = 10 ** np.floor(np.log10(3 * step * self._units))
         rounded = np.round(point * self._units / units) * units / self._units
         offsets, _, to_hessian = stencil(len(point))

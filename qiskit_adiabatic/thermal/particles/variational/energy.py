@@ -18,6 +18,7 @@ from ..matrices import (
     assemble,
     fitted_rules,
     kinetic_matrix,
+    on_grid,
     positions,
     unwarped,
 )
@@ -108,15 +109,6 @@ def potential_action(
     waves, images, inside = (each.reshape(len(waves), -1) for each in (waves, images, inside))
     outside = (1 - 1e-12) * np.vecdot(images, images) - np.vecdot(inside, inside)
     return np.vecdot(waves, images), outside
-
-
-def on_grid(space: FlowedBasis, columns: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
-    """Sum products of the factors with each column's coefficients: ``(columns, *grid)``."""
-    tensor = np.zeros((*space.sizes, columns.shape[1]))
-    tensor[tuple(space.indices.T)] = columns
-    for factor in factors:
-        tensor = (tensor.reshape(len(factor), -1).T @ factor).reshape(*tensor.shape[1:], -1)
-    return tensor
 
 
 def _fields(rules: Sequence[Rule]) -> list[list[np.ndarray]]:

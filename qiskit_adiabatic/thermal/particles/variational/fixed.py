@@ -1,4 +1,4 @@
-"""Fits in a basis of fixed size, or without superposition: the flow is fitted to the kept states."""
+"""Fits in a basis of fixed size, or without superposition, whose flow suits the kept states."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from ..bases import MAX_FUNCTIONS, FourierBasis
 from ..family import FlowedBasis
 from ..matrices import gauss_rules
 from ..optimize import minimize_energy
-from ..request import Request, Solution
+from ..request import Request, KeptStates
 from .energy import energy, hamiltonian, moments
 from .layout import Layout
 from .trial import cutoff_shifts
@@ -41,6 +41,9 @@ def polished(request: Request, space: FlowedBasis, superposition: bool) -> Flowe
 
     The loss is the free energy. If the number of states is fixed and they may mix, it is the
     sum of their levels, which has the same ideal minimum but feels every level alike.
+
+    Returns:
+        The basis with the best flow.
     """
     max_steps = int(min(_MAX_STEPS, _OPERATIONS / len(space.indices) ** 3))
     if FourierBasis in space.kinds or max_steps <= 2:  # A box could lower a level by shrinking.
@@ -52,7 +55,9 @@ def polished(request: Request, space: FlowedBasis, superposition: bool) -> Flowe
     def loss(trial: FlowedBasis) -> tuple[float, np.ndarray]:
         levels, vectors = best_states(request, hamiltonian(particle, trial, rules), superposition)
         if weighs_evenly:
-            return energy(particle, trial, rules, moments(trial, rules, vectors / len(levels) ** 0.5))
+            return energy(
+                particle, trial, rules, moments(trial, rules, vectors / len(levels) ** 0.5)
+            )
         log_p = request.log_weights(levels)
         root = vectors * np.exp(log_p / 2)
         mean, gradient = energy(particle, trial, rules, moments(trial, rules, root))
@@ -68,8 +73,8 @@ def checked(
     space: FlowedBasis,
     levels: np.ndarray,
     vectors: np.ndarray,
-    converged: Solution | None,
-) -> Solution:
+    converged: KeptStates | None,
+) -> KeptStates:
     """Return some states with their errors, against a converged fit or against another basis."""
     count = len(levels)
     if converged and all(layout.grows):
@@ -77,7 +82,7 @@ def checked(
         rest = converged.levels[count:]
         omitted_levels = np.append(rest, converged.omitted_levels)
         omitted_counts = np.append(np.ones(len(rest)), converged.omitted_counts)
-        return Solution(space, levels, errors, vectors, omitted_levels, omitted_counts)
+        return KeptStates(space, levels, errors, vectors, omitted_levels, omitted_counts)
 
     particle = layout.request.particle
     if len(space.indices) * 1.6**space.dim < MAX_FUNCTIONS / 2:
@@ -92,4 +97,4 @@ def checked(
     errors = np.full(count, np.inf)
     errors[: len(spectra[1])] = abs(levels[: len(spectra[1])] - spectra[1][:count])
     errors += cutoff_shifts(layout, space, levels, vectors)
-    return Solution(space, levels, errors, vectors, *layout.omitted(count, more, differences))
+    return KeptStates(space, levels, errors, vectors, *layout.omitted(count, more, differences))

@@ -9,7 +9,7 @@ from ...._progress import progress_bar
 from ..bases import FourierBasis
 from ..family import FlowedBasis
 from ..matrices import wall_weights
-from ..request import Solution
+from ..request import KeptStates
 from .layout import Layout
 from .trial import Trial
 
@@ -27,7 +27,7 @@ _SLOW_SMOOTH_SIZE = 2000  # the size, if the quadrature has found no kink
 _RIPPLE_MARGIN = 1000
 
 
-def grow(layout: Layout, always_flow: bool, progress: bool) -> Solution:
+def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
     """Diagonalise in larger and larger bases, until the kept levels meet the tolerance."""
     request, dim = layout.request, layout.request.particle.dim
     largest = layout.largest_growth()
@@ -113,9 +113,9 @@ def _is_next_placed(layout: Layout, trial: Trial, errors: np.ndarray, goal: floa
 
 def _solution(
     layout: Layout, trial: Trial, errors: np.ndarray, shifts: np.ndarray, count: int
-) -> Solution:
+) -> KeptStates:
     omitted = layout.omitted(count, trial.levels, errors)
     kept_errors = errors[:count] + shifts[:count]
-    return Solution(
+    return KeptStates(
         trial.space, trial.levels[:count], kept_errors, trial.vectors[:, :count], *omitted
     )

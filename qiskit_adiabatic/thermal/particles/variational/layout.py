@@ -77,7 +77,7 @@ class Layout:
                 lengths[axis] = abs(along[:, axis] - each.center).max() / 2
                 self._centres[axis], self._halves[axis] = each.center, 2 * lengths[axis]
             elif each.width and (each.is_pinned or isinstance(each, FourierBasis)):
-                lengths[axis] = each.width * each.extent(1).useful
+                lengths[axis] = each.width * each._extent(1).useful
         # The levels along each axis: the area of an ellipse in phase space, over 2πħ.
         self._counts = lengths * wave_numbers / 2
 

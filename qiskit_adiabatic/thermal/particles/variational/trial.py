@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from ...._kernels.threads import num_threads
 from ..bases import JacobiBasis, LaguerreBasis
 from ..family import FlowedBasis
-from ..matrices import USUAL_EXCESS, Rule, even_rules, gauss_rules, positions
-from .energy import hamiltonian, heights_at, on_grid, potential_action, potential_rules
+from ..matrices import USUAL_EXCESS, Rule, even_rules, gauss_rules, on_grid, positions
+from .energy import hamiltonian, heights_at, potential_action, potential_rules
 from .layout import Layout
 
 _FINE_POINTS = {2: 1280, 3: 180}  # by dimension: on each axis, to integrate a rough potential
