@@ -17,27 +17,41 @@ class Pieces(NamedTuple):
 
 
 @kernel
-def deviations(
+def mean_and_largest(values: np.ndarray) -> tuple[float, float]:
+    """Return the largest mean magnitude of a row, and the largest magnitude of all."""
+    mean = largest = 0.0
+    for row in values:
+        total = 0.0
+        for value in row:
+            total += abs(value)
+            if abs(value) > largest:
+                largest = abs(value)
+        mean = max(mean, total / len(row))
+    return mean, largest
+
+
+@kernel
+def check_probes(
     owners: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     coeffs: np.ndarray,
-    is_wanted: np.ndarray,
+    allowed: np.ndarray,
     times: np.ndarray,
     values: np.ndarray,
-) -> np.ndarray:
-    """Return how far each wanted piece strays from its owner's values at the times inside it."""
-    worst = np.zeros(len(starts))
+    is_good: np.ndarray,
+) -> None:
+    """Clear ``is_good`` for the pieces that stray from their owner's values at the times inside."""
     positions, fitted = np.empty(256), np.empty(256)  # blocks that stay in the fastest cache
     for p in range(len(starts)):
-        if not is_wanted[p]:
+        if not is_good[p]:
             continue
         first = _count_below(times, np.nextafter(starts[p], 2.0))
         end = _count_below(times, stops[p])
         degree = coeffs.shape[1] - 1
         while degree and coeffs[p, degree] == 0:
             degree -= 1
-        scale, largest = 1 / (stops[p] - starts[p]), 0.0
+        scale, limit, misses = 1 / (stops[p] - starts[p]), allowed[p], 0
         for block in range(first, end, len(fitted)):
             count = min(len(fitted), end - block)
             block_times, block_values = times[block:], values[owners[p], block:]
@@ -49,10 +63,8 @@ def deviations(
                 for i in range(count):
                     fitted[i] = fitted[i] * positions[i] + coefficient
             for i in range(count):
-                if abs(fitted[i] - block_values[i]) > largest:
-                    largest = abs(fitted[i] - block_values[i])
-        worst[p] = largest
-    return worst
+                misses += abs(fitted[i] - block_values[i]) > limit
+        is_good[p] = misses == 0
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ from .systems.timings import Timing
 from .systems.track import Track
 
 _PARTS_PER_WORKER = 4  # so that the workers finish at about the same time, and the bar moves
+_MAX_TINY_DIM = 4  # BLAS starts no thread for such a run, and limiting it would take a tenth of it
 
 
 def evolve(
@@ -111,7 +113,7 @@ def evolve(
     readers = as_observables(observables, system.dim)
     if equation.has_terms and not settings:  # Refuse now, before a ground state is searched for.
         check_record(system.dim, equation.is_mixed, recorded.shape, len(readers))
-    with one_blas_thread():
+    with nullcontext() if system.dim <= _MAX_TINY_DIM and not system.shape else one_blas_thread():
         initial = problems.read_initial(system, initial_state)
         if initial.ndim == 3:
             check_state_size(system.dim, is_mixed=True)

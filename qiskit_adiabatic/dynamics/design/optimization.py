@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterVector
@@ -94,6 +94,7 @@ def optimize_schedule(
     subspace: Sequence[int] | None = None,
     infidelity: float | None = None,
     max_iterations: int = 1000,
+    num_starts: int = 1,
     seed: Any = 0,
     method: str = "auto",
     tolerance: float | None = None,
@@ -126,7 +127,9 @@ def optimize_schedule(
         subspace: The levels on which a gate acts; by default the lowest.
         infidelity: Stop once the loss is this small; by default ten times the tolerance.
         max_iterations: The most iterations to take. Running out of them issues a warning.
-        seed: Fixes the random start.
+        num_starts: The most searches to make. All but the first begin from random values, and the
+            best counts.
+        seed: Fixes the random starts.
         method: ``"auto"``, or the name of a method that has gradients.
         tolerance: The error aimed for in each run's final state; by default 1e-9.
         progress: Whether a long search shows a bar.
@@ -157,6 +160,7 @@ def optimize_schedule(
     if smoothness and isinstance(system, Track):
         raise ValueError("smoothness is for the coefficients of a Hamiltonian; leave it out.")
     max_iterations = _checks.integer(max_iterations, "max_iterations")
+    num_starts = _checks.integer(num_starts, "num_starts")
     objective = from_target(target, system.dim, subspace)
     if observable is not None:
         objective = Mean(observable, system.dim)
@@ -173,29 +177,14 @@ def optimize_schedule(
             goal = 10 * evaluate.tolerance if infidelity is None else infidelity
             goal = _checks.positive(goal, "infidelity", or_zero=True)
         loss = _Loss(evaluate, system, smoothness, is_fidelity=observable is None)
-        first = _starting_point(loss, parameters, initial_values, limits, goal, seed)
-        history = [loss.figure(first)]
-
-        def report(values: np.ndarray, current: float) -> None:
-            history.append(loss.figure(values))
-            bar.set_postfix_str(f"loss {current:.3g}", refresh=False)
-            bar.update()
-            if current <= goal:
-                raise StopIteration
-
-        best, current, _, converged = lbfgs(
-            loss,
-            first,
-            max_iterations=max_iterations,
-            stall=_STALL if observable is None else _STALL_OF_A_MEAN,
-            bounds=limits,
-            memory=_MEMORY,
-            loss_tolerance=1e-15,
-            gradient_tolerance=1e-12,
-            report=report,
-        )
-        figure = loss.figure(best)
-    converged = converged or current <= goal
+        generator = np.random.default_rng(seed)
+        searches: list[_Search] = []
+        for given in [initial_values] + [None] * (num_starts - 1):
+            first = _starting_point(loss, parameters, given, limits, goal, generator)
+            searches.append(_descend(loss, first, limits, goal, max_iterations, bar))
+            if searches[-1].loss <= goal:
+                break
+    first, best, current, history, converged = min(searches, key=lambda search: search.loss)
     if not converged:
         warn(
             f"The search was still improving after {max_iterations} iterations, at a loss of "
@@ -208,8 +197,8 @@ def optimize_schedule(
         None if timing is None else _bound(timing, parameters, best),
         parameters,
         read_only(best.copy()),
-        figure if observable is None else None,
-        figure,
+        history[-1] if observable is None else None,
+        history[-1],
         read_only(np.array(history)),
         read_only(first),
         converged,
@@ -254,6 +243,43 @@ class _Loss:
         """Return the fidelity or the mean, without the penalty."""
         self(values)
         return self._figure
+
+
+class _Search(NamedTuple):
+    """One descent: where it began and ended, and the figure of merit on the way."""
+
+    first: np.ndarray
+    best: np.ndarray
+    loss: float
+    history: list[float]
+    converged: bool
+
+
+def _descend(
+    loss: _Loss, first: np.ndarray, limits: Bounds, goal: float, max_iterations: int, bar: Any
+) -> _Search:
+    history = [loss.figure(first)]
+
+    def report(values: np.ndarray, current: float) -> None:
+        history.append(loss.figure(values))
+        bar.set_postfix_str(f"loss {current:.3g}")
+        bar.update()
+        if current <= goal:
+            raise StopIteration
+
+    best, current, _, converged = lbfgs(
+        loss,
+        first,
+        max_iterations=max_iterations,
+        stall=_STALL if loss.is_fidelity else _STALL_OF_A_MEAN,
+        bounds=limits,
+        memory=_MEMORY,
+        loss_tolerance=1e-15,
+        gradient_tolerance=1e-12,
+        report=report,
+    )
+    history[-1] = loss.figure(best)
+    return _Search(first, best, current, history, converged or current <= goal)
 
 
 def _roughness(hamiltonian: TimeDependentHamiltonian, rows: np.ndarray) -> tuple[float, np.ndarray]:

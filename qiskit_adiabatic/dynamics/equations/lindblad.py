@@ -67,7 +67,7 @@ class Lindblad(Equation):
                 )
             real, imaginary = complex_schedule(rate, span, name)
             values = np.append(real.polynomial(np.linspace(0, 1, 1001)), real.coeffs[:, 0])
-            if imaginary is not None or values.min() < -1e-9 * abs(values).max():
+            if imaginary is not None or values.min() < -1e-6 * abs(values).max():
                 raise ValueError(f"{name} must be real and never negative.")
             known[id(rate)] = real
         return [known[id(rate)] for _, rate in self.jumps]

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 
-from ...._kernels.polynomials import Pieces, deviations
+from ...._kernels.polynomials import Pieces, check_probes, mean_and_largest
 
 MAX_PIECES = 2**18
 DEGREE = 18  # fits half an oscillation to the accuracy below, in one piece
@@ -27,6 +27,10 @@ _FAR_FROM_CONVERGED = 1e-5
 _NOISY_INTERVALS = 1024
 _MAX_NOISE = 1e-7
 _MIN_ECONOMIZED_DEGREE = 6
+# Rounding the times may excuse an error up to this share of the range, but never a jump.
+_MAX_JITTER = 1e-4
+_NARROW = 1e-9  # a piece this narrow is made constant if its error would be a large part of it
+_SUM_OF_TAILS = np.triu(np.ones((DEGREE + 1, DEGREE + 1)))
 
 
 class Intervals(NamedTuple):
@@ -122,13 +126,13 @@ def fit(
     scales = np.zeros(count)
     noise = 0.0
     if probes is not None:
-        sizes = abs(probes.values)
-        scales[:] = sizes.mean(axis=1).max()
-        noise = _rounding_of(probes.values) * sizes.max()
+        mean, largest = mean_and_largest(probes.values)
+        scales[:] = mean
+        noise = _rounding_of(probes.values) * largest
     finished: list[tuple[np.ndarray, ...]] = []
     num_finished = 0
     last_tail = np.inf
-    while len(intervals.owners):
+    while True:
         owners, starts, stops = intervals
         if num_finished + len(owners) > MAX_PIECES:
             raise ValueError(
@@ -141,9 +145,7 @@ def fit(
         middle = values[DEGREE // 2]
         series = to_series.T @ (values - middle)
         series[0] += middle
-        tails = abs(series)
-        for n in reversed(range(DEGREE)):
-            tails[n] += tails[n + 1]
+        tails = _SUM_OF_TAILS @ abs(series)
         ranges = values.max(axis=0) - values.min(axis=0)
 
         scales = np.maximum(scales, np.bincount(owners, widths * abs(series[0]), count))
@@ -153,21 +155,26 @@ def fit(
                 noise = max(noise, 30 * tail)
             last_tail = tail
         budget = np.maximum(error, ACCURACY * scales[owners])
-        rounding = noise + _ROUNDING * tails[0] + 8 * tick * ranges / widths
+        jitter = ranges * np.minimum(8 * tick / widths, _MAX_JITTER)
+        rounding = noise + _ROUNDING * tails[0] + jitter
         allowed = np.maximum(budget * np.maximum(1, _SHARE_OF_A_NARROW_PIECE / widths), rounding)
 
         is_negligible = tails <= allowed / 2
-        is_tiny = widths <= 8 * tick
-        series[0, is_tiny] = middle[is_tiny]
-        is_negligible[1:, is_tiny] = True
+        is_tiny = widths <= max(_NARROW, 8 * tick)
+        if is_tiny.any():
+            is_tiny &= (widths <= 8 * tick) | ((ranges < 100 * allowed) & np.logical_not(is_doubtful))
+            series[0, is_tiny] = middle[is_tiny]
+            is_negligible[1:, is_tiny] = True
         series[is_negligible] = 0
         coeffs = series.T @ to_powers
         is_good = is_negligible[-2] & np.logical_not(is_doubtful)
         if probes is not None:
-            is_good &= deviations(owners, starts, stops, coeffs, is_good, *probes) <= 2 * allowed
+            check_probes(owners, starts, stops, coeffs, 2 * allowed, *probes, is_good)
         is_good |= is_tiny
 
         finished.append(tuple(array[is_good] for array in (owners, starts, stops, coeffs)))
+        if is_good.all():
+            break
         num_finished += np.count_nonzero(is_good)
         is_bad = ~is_good
         is_far = tails[-2, is_bad] > _FAR_FROM_CONVERGED * ranges[is_bad]

@@ -19,6 +19,7 @@ from . import fitting
 NUM_PROBES = 20_000
 SLACK = 1e-6  # of the duration; it admits times that were rounded to single precision
 _WHOLE = read_only(np.array([0.0, 1.0]))
+_PROBES = np.arange(0.5, NUM_PROBES) / NUM_PROBES
 _THREE_POINTS = np.array([[0.1], [0.5], [0.9]])
 _JUMP = 1e-9  # a step below this share of a schedule's size is only the error of a fit
 
@@ -42,6 +43,8 @@ class Span(NamedTuple):
 
     def probes(self) -> np.ndarray:
         """Return the fractions of the duration at which functions are probed."""
+        if self.num_probes == NUM_PROBES:
+            return _PROBES
         return np.arange(0.5, self.num_probes) / self.num_probes
 
     def cuts(self) -> np.ndarray:
@@ -387,7 +390,8 @@ def _from_polynomials(edges: np.ndarray, highest_first: np.ndarray, span: Span) 
 
 def _from_function(function: Callable, span: Span, name: str) -> tuple[Schedule, Schedule | None]:
     def call(fractions: np.ndarray, allow_complex: bool) -> np.ndarray:
-        times = span.start + span.duration * fractions
+        times = span.duration * fractions
+        times += span.start
         return call_at(function, times, name=name, allow_complex=allow_complex)
 
     probes = span.probes()
