@@ -18,6 +18,8 @@ from .systems.states import check_stored
 from .systems.timings import Timing
 from .systems.track import Track
 
+_CIRCUIT_TOLERANCE = 1e-9  # errors up to this pass Qiskit's test of a channel
+
 
 def propagator(
     system: TimeDependentHamiltonian | Track,
@@ -72,7 +74,7 @@ def propagator(
             vectors, shares = spanning_states(dim)
             images = _images(chosen, problem, vectors, settings)
             results: list[Any] = [
-                _channel(shares @ each.reshape(side, side), dim) for each in images
+                _channel(shares @ each.reshape(side, side), dim, problem.tolerance) for each in images
             ]
         else:
             if chosen.unitaries is not None:
@@ -132,10 +134,22 @@ def _nearest_unitary(matrix: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _channel(images: np.ndarray, dim: int) -> SuperOp:
+def _channel(images: np.ndarray, dim: int, tolerance: float) -> SuperOp:
     """Return the channel with these images of the ``|i><j|``. Qiskit stacks columns, not rows."""
     blocks = images.reshape(dim, dim, dim, dim)
-    # Put back what the solver's error took from the trace, which a circuit would refuse.
-    missing = np.eye(dim) - np.einsum("ijkk->ij", blocks)
-    blocks = blocks + missing[:, :, None, None] * np.eye(dim) / dim
+    if tolerance > _CIRCUIT_TOLERANCE:
+        blocks = _physical(blocks, tolerance)
     return SuperOp(blocks.transpose(3, 2, 1, 0).reshape(dim**2, dim**2))
+
+
+def _physical(blocks: np.ndarray, tolerance: float) -> np.ndarray:
+    """Remove the solver's small loss of positivity and trace, which a circuit would refuse."""
+    dim = len(blocks)
+    weights, vectors = np.linalg.eigh(blocks.swapaxes(1, 2).reshape(dim**2, dim**2))  # Choi's
+    traces = np.einsum("ijkk->ij", blocks)
+    if max(-weights[0], abs(traces - np.eye(dim)).max()) > 10 * dim * tolerance:
+        return blocks  # The equation itself is no channel.
+    kraus = (vectors * np.sqrt(weights.clip(0))).reshape(dim, -1)
+    sizes, axes = np.linalg.eigh(kraus @ kraus.conj().T)
+    kraus = ((axes / np.sqrt(sizes)) @ axes.conj().T @ kraus).reshape(dim**2, -1)
+    return (kraus @ kraus.conj().T).reshape(dim, dim, dim, dim).swapaxes(1, 2)

@@ -11,9 +11,7 @@ _NUM_POINTS = 501
 _SMALLEST_INFIDELITY = 1e-12  # stands in for zero on a logarithmic axis
 
 
-def plot_schedule(
-    protocol: TimeDependentHamiltonian | OptimizedSchedule, *, ax: Any = None
-) -> Any:
+def plot_schedule(protocol: TimeDependentHamiltonian | OptimizedSchedule, *, ax: Any = None) -> Any:
     """Draw s against time for an annealing sweep, or else every coefficient that varies.
 
     Args:

@@ -27,7 +27,9 @@ def twin(coeffs, duration=DURATION):
                 generators += -1j * h * duration * local[:, None, None] * MATRICES[k]
         terms = [state]
         for n in range(30):
-            terms.append(sum(g @ v for g, v in zip(generators, terms[::-1], strict=False)) / (n + 1))
+            terms.append(
+                sum(g @ v for g, v in zip(generators, terms[::-1], strict=False)) / (n + 1)
+            )
         state = sum(terms)
     return state
 
@@ -77,13 +79,19 @@ def test_the_estimate_of_the_phase():
 def test_probes():
     times = np.arange(0.5, 1000) / 1000
     values = RNG.normal(size=(2, 1000))
-    assert np.allclose(polynomials.mean_and_largest(values), (abs(values).mean(1).max(), abs(values).max()))
+    assert np.allclose(
+        polynomials.mean_and_largest(values), (abs(values).mean(1).max(), abs(values).max())
+    )
     worst = []
     for k, start, stop, row in zip(OWNERS, STARTS, STOPS, COEFFS, strict=True):
         inside = (start < times) & (times < stop)
-        worst.append(abs(Polynomial(row)((times[inside] - start) / (stop - start)) - values[k, inside]).max())
+        worst.append(
+            abs(Polynomial(row)((times[inside] - start) / (stop - start)) - values[k, inside]).max()
+        )
     for factor in 0.999, 1.001:
         is_good = np.ones(3, bool)
         allowed = factor * np.array(worst)
-        polynomials.check_probes(np.array(OWNERS), STARTS, STOPS, COEFFS, allowed, times, values, is_good)
+        polynomials.check_probes(
+            np.array(OWNERS), STARTS, STOPS, COEFFS, allowed, times, values, is_good
+        )
         assert is_good.tolist() == [factor > 1] * 3

@@ -13,6 +13,7 @@ from qiskit_adiabatic import ConstantSpeed, Track, evolve
 from qiskit_adiabatic import TimeDependentHamiltonian as Sweep
 from qiskit_adiabatic.dynamics.equations import EQUATIONS, Equation
 from qiskit_adiabatic.dynamics.methods.taylor import model
+from qiskit_adiabatic.dynamics.systems import states
 
 LOWER = np.array([[0, 1], [0, 0]])
 t, a, T = map(Parameter, "taT")
@@ -50,9 +51,10 @@ def test_observables_in_place_of_states(system, timing, jumps):
         lean.expectations("X")
 
 
-def test_observables_lift_the_limit_on_stored_states():
-    spins = Sweep([on_sites(14, "X", np.ones(14))], 0.01)
-    result = evolve(spins, initial_state=0, num_points=9000, observables=[on_sites(14, "Z", [1])])
+def test_observables_lift_the_limit_on_stored_states(monkeypatch):
+    monkeypatch.setattr(states, "MAX_STORED", 2**15)
+    spins = Sweep([on_sites(13, "X", np.ones(13))], 1)
+    result = evolve(spins, initial_state=0, num_points=99, observables=[on_sites(13, "Z", [1])])
     np.testing.assert_allclose(result.expectation_values[0], np.cos(2 * result.times), atol=1e-9)
 
 
@@ -130,7 +132,9 @@ def test_a_batch_equals_its_samples(dim, is_open):
 def test_a_batch_of_several_parts_and_workers():
     heights = np.linspace(0, 9, 1100)
     batch = Sweep([("X", a * t), ("I", a)], 1, time=t).assign_parameters({a: heights})
-    expected = np.transpose(np.exp(-1j * heights) * [np.cos(heights / 2), -1j * np.sin(heights / 2)])
+    expected = np.transpose(
+        np.exp(-1j * heights) * [np.cos(heights / 2), -1j * np.sin(heights / 2)]
+    )
     np.testing.assert_allclose(evolve(batch, initial_state=0).final_state, expected, atol=1e-9)
     with joblib.parallel_config("threading"):
         shared = evolve(batch, initial_state=0, observables=["Z"], n_jobs=2)
@@ -159,14 +163,16 @@ def test_a_run_within_a_symmetry_sector(monkeypatch):
     chain = Sweep([hopping, (on_sites(10, "Z", rng.normal(size=10)), [0, 1])], 3)
     found = []
     search = model._find_sector
-    monkeypatch.setattr(model, "_find_sector", lambda *args: found.append(search(*args)) or found[-1])
+    monkeypatch.setattr(
+        model, "_find_sector", lambda *args: found.append(search(*args)) or found[-1]
+    )
     runs = [(ising, "+" * 10), (chain, 0b11)]
     within = [evolve(system, initial_state=start, num_points=3).states for system, start in runs]
     assert [sector.dim for sector in found] == [512, 45]
     monkeypatch.setattr(model, "_find_sector", lambda *args: None)
-    for (system, start), states in zip(runs, within, strict=True):
+    for (system, start), found_states in zip(runs, within, strict=True):
         whole = evolve(system, initial_state=start, num_points=3).states
-        np.testing.assert_allclose(states, whole, atol=1e-9)
+        np.testing.assert_allclose(found_states, whole, atol=1e-9)
 
 
 class Depolarizing(Equation):

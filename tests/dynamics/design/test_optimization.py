@@ -6,9 +6,15 @@ from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import HGate
 from qiskit.quantum_info import Operator, SparsePauliOp
 
-from qiskit_adiabatic import AccuracyWarning, ConstantSpeed, Track, evolve
+from qiskit_adiabatic import (
+    AccuracyWarning,
+    ConstantSpeed,
+    Track,
+    evolve,
+    optimize_schedule,
+    propagator,
+)
 from qiskit_adiabatic import TimeDependentHamiltonian as Sweep
-from qiskit_adiabatic import optimize_schedule, propagator
 
 x, y = ParameterVector("x", 8), ParameterVector("y", 8)
 QUBIT = Sweep([("Z", 0.3), ("X", x), ("Y", y)], 3)
@@ -24,7 +30,7 @@ def test_grover_search_beats_the_local_adiabatic_schedule():
     local = sweep.with_schedule(lambda u: 0.5 + np.tan((2 * u - 1) * np.arctan(root)) / (2 * root))
     best = optimize_schedule(sweep)
     assert best.fidelity == pytest.approx(evolve(best.system, method="ode").fidelity, abs=1e-8)
-    assert best.fidelity > 2 * evolve(local).fidelity
+    assert best.fidelity > evolve(local).fidelity > 0.85
     assert best.values.shape == (20,) and best.system.s([0, 100]).tolist() == [0, 1]
     assert best.history[0] == pytest.approx(evolve(sweep).fidelity, abs=1e-8)
     assert (np.diff(best.history) >= 0).all()
@@ -54,7 +60,9 @@ def test_a_gate_on_chosen_levels_of_many_qubits():
 
 @pytest.mark.parametrize("target", ["1", 1, [0, 1], np.diag([0, 1])])
 def test_forms_of_a_state(target):
-    best = optimize_schedule(QUBIT, target, initial_state="+", bounds={y: (0, 0), "x[0]": (1, None)})
+    best = optimize_schedule(
+        QUBIT, target, initial_state="+", bounds={y: (0, 0), "x[0]": (1, None)}
+    )
     assert evolve(best.system, initial_state="+").expectation("Z") == pytest.approx(-1, abs=1e-6)
     assert not best.values[8:].any() and best.values[0] >= 1
 

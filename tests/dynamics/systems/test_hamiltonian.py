@@ -170,7 +170,9 @@ def test_a_large_linear_operator():
     levels = np.linspace(0, 3, 300) ** 0.5
     hopping = -(np.eye(300, k=1) + np.eye(300, k=-1))
     operator = LinearOperator((300, 300), lambda v: levels * v.ravel(), dtype=complex)
-    free, dense = (Sweep.annealing(op, hopping + np.diag(levels), 3) for op in (operator, np.diag(levels)))
+    free, dense = (
+        Sweep.annealing(op, hopping + np.diag(levels), 3) for op in (operator, np.diag(levels))
+    )
     assert_same_run(free, dense, initial_state=None, atol=1e-7)
     assert evolve(free).fidelity == pytest.approx(evolve(dense).fidelity, abs=1e-7)
 

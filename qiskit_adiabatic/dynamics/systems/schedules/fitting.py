@@ -162,7 +162,9 @@ def fit(
         is_negligible = tails <= allowed / 2
         is_tiny = widths <= max(_NARROW, 8 * tick)
         if is_tiny.any():
-            is_tiny &= (widths <= 8 * tick) | ((ranges < 100 * allowed) & np.logical_not(is_doubtful))
+            is_tiny &= (widths <= 8 * tick) | (
+                (ranges < 100 * allowed) & np.logical_not(is_doubtful)
+            )
             series[0, is_tiny] = middle[is_tiny]
             is_negligible[1:, is_tiny] = True
         series[is_negligible] = 0
