@@ -69,17 +69,18 @@ def evolve(
         num_trajectories: Average this many quantum trajectories, in place of a density matrix.
         seed: Fixes the trajectories' random numbers.
         method: ``"auto"``, or a method's name. ``"exact"`` and ``"magnus"`` follow a closed track
-            in its turning frame, at a constant speed and along ramps. ``"runge_kutta"`` does so
-            with jump operators, for the final state. ``"taylor"`` sums the series of any H(t).
-            ``"ode"`` is SciPy's DOP853, which is slow but checks the others.
+            in its turning frame, at a constant speed and along ramps, and ``"runge_kutta"`` one
+            with jump operators. ``"taylor"`` sums the series of any H(t). ``"interaction"`` is for
+            a bath, and ``"trajectories"`` for ``num_trajectories``. ``"ode"`` is SciPy's DOP853,
+            which is slow but checks the others.
         tolerance: The error aimed for in the final state, in the Euclidean norm of its entries. By
             default it is 1e-9, unless the method has a default of its own.
         n_jobs: Share a list, a batch or trajectories among this many joblib workers; -1 is one for
             each core. Under ``joblib.parallel_config("dask")`` they are a cluster's. A batch uses
             all the cores of this machine without it.
         progress: Whether a long run shows a bar.
-        **settings: Further keywords that an equation or a method reads, such as ``num_levels``
-            for a bath, or ``perturbation``, a static term that is added to a track's H.
+        **settings: Further keywords that an equation or a method reads: ``num_levels`` and
+            ``max_leakage`` for a bath, or ``perturbation``, a static term added to a track's H.
 
     Returns:
         An ``Evolution``; or, for a list of systems, a list of them.

@@ -101,7 +101,7 @@ def spans_of(system: Any, timing: Any) -> tuple[float, np.ndarray]:
     if isinstance(system, Track):
         return 0.0, durations_of(system, timing).sum(axis=0)
     system.require_bound("A run")
-    return system.start, system._durations(system._no_values())
+    return system.start, system.dependence.durations(system.dependence.no_values())
 
 
 def read_times(
@@ -142,8 +142,8 @@ def read_initial(system: Any, state: Any, values: np.ndarray | None = None) -> n
         return as_state(state, system.dim)[None]
     if not system.shape and not system.parameters:
         return ground_state(system.reference)[None].astype(complex)
-    values = system._no_values() if values is None else values
-    weights = system._weights_at(values, np.zeros((len(values), 1)))[:, 0]
+    values = system.dependence.no_values() if values is None else values
+    weights = system.dependence.weights_at(values, np.zeros((len(values), 1)))[:, 0]
     distinct, places = np.unique(weights, axis=0, return_inverse=True)
-    states = np.array([ground_state(system._through(row[None])) for row in distinct], complex)
+    states = np.array([ground_state(system._snapshots(row[None])) for row in distinct], complex)
     return states if len(states) == 1 else states[places.ravel()]

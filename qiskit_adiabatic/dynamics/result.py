@@ -124,11 +124,11 @@ class Evolution:
         """Return one Hamiltonian, and times at which it is that of each sample at its times."""
         if not self._is_batch:
             return self.system.reference, times
-        values = self.system._no_values()
-        durations = self.system._durations(values)[:, None]
+        values = self.system.dependence.no_values()
+        durations = self.system.dependence.durations(values)[:, None]
         fractions = (times - self.system.start) / np.where(durations > 0, durations, 1)
-        weights = self.system._weights_at(values, fractions.clip(0, 1))
-        return self.system._through(weights.reshape(times.size, -1)), np.arange(times.size) + 0.0
+        weights = self.system.dependence.weights_at(values, fractions.clip(0, 1))
+        return self.system._snapshots(weights.reshape(times.size, -1)), np.arange(times.size) + 0.0
 
     def fidelity_with(self, state: StateLike) -> Any:
         """Return the fidelity of the final state with another, ``(Tr sqrt(√σ ρ √σ))²``.

@@ -155,7 +155,7 @@ class Evaluator:
         """Return a problem for each first state, with a sample for each row of values."""
         if self._finds_start:
             system = self._problem.system
-            key = system._weights_at(values, np.zeros((len(values), 1))).tobytes()
+            key = system.dependence.weights_at(values, np.zeros((len(values), 1))).tobytes()
             if key != self._start_key:
                 self._starts, self._start_key = [problems.read_initial(system, None, values)], key
                 self._ready = []

@@ -287,7 +287,7 @@ def _roughness(hamiltonian: TimeDependentHamiltonian, rows: np.ndarray) -> tuple
     total, gradient = 0.0, np.zeros(rows.shape)
     for _, formula in hamiltonian.terms:
         if isinstance(formula, Formula) and formula.expressions.parameters:
-            samples = hamiltonian._samples(formula, rows)
+            samples = hamiltonian.dependence.runs(formula, rows)
             pieces = formula.pieces(samples, 0.0, for_gradient=True)
             # The integrals of the products of the slopes of two powers.
             i, j = np.ogrid[: pieces.coeffs.shape[1], : formula.degree + 1]
@@ -295,7 +295,7 @@ def _roughness(hamiltonian: TimeDependentHamiltonian, rows: np.ndarray) -> tuple
             moments = pieces.coeffs @ products / (pieces.stops - pieces.starts)[:, None]
             total += np.vdot(moments[:, : len(i)], pieces.coeffs)
             slopes = formula.pull_back_pieces(samples, pieces, 2 * moments)
-            hamiltonian._add_gradient(gradient, formula, rows, slopes)
+            hamiltonian.dependence.add_gradient(gradient, formula, rows, slopes)
     return total / len(rows), gradient.mean(axis=0)
 
 

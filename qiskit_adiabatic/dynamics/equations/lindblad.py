@@ -55,13 +55,13 @@ class Lindblad(Equation):
         Raises:
             ValueError: If a rate is negative or complex, or is tied to times that are not known.
         """
-        span = hamiltonian._span
+        span = hamiltonian.dependence.span
         known = {id(None): Schedule.constant(1.0, span.start, span.duration)}
         for k, (_, rate) in enumerate(self.jumps):
             if id(rate) in known:
                 continue
             name = f"The rate of jump_operators[{k}]"
-            if not hamiltonian._has_fixed_duration and (callable(rate) or np.ndim(rate) > 1):
+            if hamiltonian.dependence.duration is not None and (callable(rate) or np.ndim(rate) > 1):
                 raise ValueError(
                     f"{name} must be a number or even samples when duration is a parameter."
                 )
@@ -74,7 +74,7 @@ class Lindblad(Equation):
 
     def terms(self, hamiltonian: TimeDependentHamiltonian) -> list[Term]:
         """Return a generator for each term of H, and for each rate that none of those has."""
-        one = Schedule.constant(1.0, hamiltonian.start, hamiltonian._span.duration)
+        one = Schedule.constant(1.0, hamiltonian.start, hamiltonian.dependence.span.duration)
         by_rate: dict[Schedule, list[Any]] = {}
         for (operator, _), rate in zip(self.jumps, self.rates(hamiltonian), strict=True):
             if not rate.is_constant:

@@ -16,14 +16,14 @@ from ... import _checks
 from ...algebra import Hermitian, OperatorLike
 from .parameters import Expressions, as_assignment, batch_shape, union
 from .schedules import sweeps
-from .schedules.formulas import Coefficient, Formula, Samples
+from .schedules.dependence import Dependence
+from .schedules.formulas import Coefficient, Formula, Runs
 from .schedules.schedule import NUM_PROBES, Schedule, Span, through
 from .terms import (
     Term,
     is_matrix_function,
     is_pair,
     merged,
-    norm_bound,  # noqa: F401
     read_hermitian,
     read_terms,
     side_by_side,
@@ -111,19 +111,13 @@ class TimeDependentHamiltonian:
         points = _checks.real_array(breakpoints, "breakpoints").flatten()
         self._span = Span(_checks.real(start, "start"), duration, points, num_probes)
 
-    def _settle(self) -> None:
-        """Work out the parameters and the batch, and turn what has one value into a schedule."""
+    def _settle(self, change: Callable[[Any], Coefficient] = lambda f: f) -> None:
+        """Change each coefficient, and turn whatever then has one value into a schedule."""
         duration = self._free_duration
         if duration is not None and not duration.parameters and not duration.shape:
             length = _checks.positive(duration.values()[0, 0], "duration", or_zero=True)
             self._span, self._free_duration = self._span._replace(duration=length), None
-        self._change(self._settled)
-        formulas = [f for f in self._coefficients() if isinstance(f, Formula)]
-        groups = [f.expressions for f in formulas]
-        if self._free_duration is not None:
-            groups.append(self._free_duration)
-        self._parameters = union(*(group.parameters for group in groups))
-        self._shape = batch_shape(group.shape for group in groups)
+        self._change(lambda coefficient: self._settled(change(coefficient)))
 
     def _settled(self, coefficient: Coefficient) -> Coefficient:
         if isinstance(coefficient, Schedule):
@@ -144,8 +138,9 @@ class TimeDependentHamiltonian:
         self._given = [Term(operator, changed[id(f)]) for operator, f in self._given]
         self._s = changed.get(id(self._s))
         self._reference = None
-        for cached in ("terms", "_columns"):
-            vars(self).pop(cached, None)
+        self._terms = tuple(merged(self._given))
+        coefficients = [coefficient for _, coefficient in self._terms]
+        self._dependence = Dependence(coefficients, self._span, self._free_duration)
 
     @classmethod
     def annealing(
@@ -262,10 +257,10 @@ class TimeDependentHamiltonian:
         self.require_single("schedules")
         return tuple(coefficient for _, coefficient in self._given)
 
-    @cached_property
+    @property
     def terms(self) -> tuple[Term, ...]:
         """Pairs of operators and coefficients, in which static terms and equal ones are merged."""
-        return tuple(merged(self._given))
+        return self._terms
 
     @property
     def s(self) -> Schedule | None:
@@ -325,12 +320,17 @@ class TimeDependentHamiltonian:
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         """The parameters that have no value yet, in Qiskit's order and without the time."""
-        return self._parameters
+        return self._dependence.parameters
+
+    @property
+    def dependence(self) -> Dependence:
+        """How the coefficients of ``terms`` depend on the parameters; the solvers use it."""
+        return self._dependence
 
     @property
     def shape(self) -> tuple[int, ...]:
         """``(samples,)`` for a batch, and ``()`` for one Hamiltonian."""
-        return self._shape
+        return self._dependence.shape
 
     def assign_parameters(self, values: Any) -> "TimeDependentHamiltonian":
         """Return a copy in which some or all of the parameters have values.
@@ -365,10 +365,9 @@ class TimeDependentHamiltonian:
     def _derived(self, change: Callable[[Any], Any]) -> "TimeDependentHamiltonian":
         """Return a copy in which all that holds parameters has been changed."""
         derived = copy.copy(self)
-        derived._change(lambda f: change(f) if isinstance(f, Formula) else f)
         if self._free_duration is not None:
             derived._free_duration = change(self._free_duration)
-        derived._settle()
+        derived._settle(lambda f: change(f) if isinstance(f, Formula) else f)
         return derived
 
     def require_bound(self, purpose: str) -> None:
@@ -430,7 +429,7 @@ class TimeDependentHamiltonian:
         factor = _checks.real(factor, "The factor of a Hamiltonian")
         scaled = copy.copy(self)
         scaled._s = None
-        scaled._change(lambda coefficient: coefficient * factor)
+        scaled._settle(lambda coefficient: coefficient * factor)
         if self._reference is not None:
             scaled._reference = self._reference * factor
         if self._s is not None:
@@ -457,99 +456,19 @@ class TimeDependentHamiltonian:
             parts.append(f"batch={self.shape[0]}")
         return f"TimeDependentHamiltonian({', '.join(parts)})"
 
-    # What follows serves the methods, which run many values of the parameters at once. ``values``
-    # has a row for each sample and a column for each free parameter.
-
-    @cached_property
-    def _columns(self) -> dict[int, np.ndarray]:
-        """The place among all the parameters of those of each group of expressions, by its id."""
-        place = {parameter: column for column, parameter in enumerate(self.parameters)}
-        groups = [f.expressions for f in self._coefficients() if isinstance(f, Formula)]
-        if self._free_duration is not None:
-            groups.append(self._free_duration)
-        return {id(g): np.array([place[p] for p in g.parameters], int) for g in groups}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_columns"}
-
-    @property
-    def _has_fixed_duration(self) -> bool:
-        return self._free_duration is None
-
-    def _no_values(self) -> np.ndarray:
-        """Return the ``values`` of a Hamiltonian that has no free parameter."""
-        return np.empty((math.prod(self.shape), 0))
-
-    def _durations(self, values: np.ndarray) -> np.ndarray:
-        """Return each sample's duration.
-
-        Raises:
-            ValueError: If one is negative.
-        """
-        if self._free_duration is None:
-            return np.full(len(values), self._span.duration)
-        own = values[:, self._columns[id(self._free_duration)]]
-        durations = self._free_duration.values(own)[:, 0]
-        if durations.min() < 0:
-            raise ValueError(f"duration must be zero or positive, got {durations.min()}.")
-        return np.broadcast_to(durations, len(values))
-
-    def _samples(self, formula: Formula, values: np.ndarray) -> Samples:
-        """Return what one formula needs to know of the samples."""
-        own = values[:, self._columns[id(formula.expressions)]]
-        return Samples(own, self.start, self._durations(values))
-
-    def _weights_at(self, values: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-        """Return the coefficients of ``terms`` at a row of elapsed fractions for each sample."""
-        columns = [
-            f.at_fractions(fractions)
-            if isinstance(f, Schedule)
-            else f.at_fractions(self._samples(f, values), fractions)
-            for _, f in self.terms
-        ]
-        return _checks.real_array(np.stack(columns, axis=-1), "The coefficients of H(t)")
-
-    def _add_gradient(
-        self, gradient: np.ndarray, formula: Formula, values: np.ndarray, slopes: tuple
-    ) -> None:
-        """Add what one of a formula's ``pull_back`` methods gave to the gradient of each sample."""
-        by_parameters, by_duration = slopes
-        gradient[:, self._columns[id(formula.expressions)]] += by_parameters
-        self._add_duration_gradient(gradient, values, by_duration)
-
-    def _add_duration_gradient(self, gradient: np.ndarray, values: np.ndarray, slopes: Any) -> None:
-        """Add what follows from the derivative by each sample's duration."""
-        if self._free_duration is not None:
-            columns = self._columns[id(self._free_duration)]
-            weights = np.broadcast_to(slopes, len(values))[:, None]
-            gradient[:, columns] += self._free_duration.pull_back(values[:, columns], weights)
-
-    def _copies(self, count: int) -> "TimeDependentHamiltonian":
-        """Return ``1 ⊗ H``, which moves this many states that lie end to end in one vector."""
-        copies = copy.copy(self)
-        copies._given = [Term(side_by_side(operator, count), f) for operator, f in self._given]
-        copies._change(lambda coefficient: coefficient)
-        return copies
-
-    def _require_fixed_jumps(self) -> None:
-        """Refuse a gradient if the parameters move a jump."""
-        is_free = self._free_duration is not None and bool(self._free_duration.parameters)
-        for _, coefficient in self.terms:
-            if isinstance(coefficient, Formula):
-                coefficient.require_fixed_jumps(is_free)
-
-    def _through(self, weights: np.ndarray) -> "TimeDependentHamiltonian":
+    def _snapshots(self, weights: np.ndarray) -> "TimeDependentHamiltonian":
         """Return the Hamiltonian whose ``terms`` have row n of these weights at the time n."""
         span = Span(0.0, len(weights) - 1.0)
         pairs = zip(self.terms, weights.T, strict=True)
         terms = [(operator, through(None, column, span)) for (operator, _), column in pairs]
         return TimeDependentHamiltonian(terms, span.duration)
 
-    def _polynomial_terms(self, tolerance: float) -> list[tuple[Hermitian, Any]]:
-        """Return the merged terms, with their polynomials in real time."""
-        from .schedules.schedule import OldPieces
-
-        return [(op, OldPieces(f.edges[:-1], f.edges[1:], f.coeffs)) for op, f in self.terms]
+    def _copies(self, count: int) -> "TimeDependentHamiltonian":
+        """Return ``1 ⊗ H``, which moves this many states that lie end to end in one vector."""
+        copies = copy.copy(self)
+        copies._given = [Term(side_by_side(operator, count), f) for operator, f in self._given]
+        copies._settle()
+        return copies
 
 
 def _check_time(time: Any) -> None:

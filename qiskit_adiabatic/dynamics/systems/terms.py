@@ -16,7 +16,7 @@ from ...algebra import Hermitian, as_hermitian
 from ...algebra.operators import as_operator, hermitian_parts
 from .parameters import union
 from .schedules import fitting
-from .schedules.formulas import Coefficient, Formula, Samples, complex_coefficient
+from .schedules.formulas import Coefficient, Formula, Runs, complex_coefficient
 from .schedules.schedule import Schedule, Span, fit_probed
 
 MAX_FUNCTION_DIM = 256
@@ -250,7 +250,7 @@ def _typical_values(coefficients: list[Coefficient], span: Span) -> np.ndarray:
             columns.append(f.at_fractions(fractions))
         else:
             row = np.array([[value_of[parameter] for parameter in f.expressions.parameters]])
-            samples = Samples(row, span.start, np.array([span.duration]))
+            samples = Runs(row, span.start, np.array([span.duration]))
             columns.append(np.nan_to_num(f.at_fractions(samples, fractions[None])[0], posinf=0))
     return np.transpose(columns)
 

@@ -90,7 +90,7 @@ class _Adjoint:
         check_stored((MAX_ORDER + 1) * math.prod(problem.state_shape), remedy)
         cache = problem.cache
         if "model" not in cache:
-            self.hamiltonian._require_fixed_jumps()
+            self.hamiltonian.dependence.require_fixed_jumps()
             cache["ground spaces"] = GroundSpaces(self.hamiltonian)
         if "model" not in cache or not cache["model"].holds(problem.initial):
             cache["model"] = Model(problem)
@@ -158,17 +158,17 @@ class _Adjoint:
         for (_, coefficient), pieces, own in zip(
             self.terms, self.course.pieces, moments, strict=True
         ):
-            if not hamiltonian._has_fixed_duration:  # The kernel's coefficients are T f_k.
+            if hamiltonian.dependence.duration is not None:  # The kernel's coefficients are T f_k.
                 coeffs = np.split(pieces.coeffs, pieces.firsts[1:-1])
                 for sample, rows in own.items():
                     in_use = coeffs[sample if len(coeffs) > 1 else 0]
                     by_duration[sample] += np.vdot(in_use, rows[:, : in_use.shape[1]])
             if isinstance(coefficient, Formula):
-                samples = hamiltonian._samples(coefficient, values)
+                samples = hamiltonian.dependence.runs(coefficient, values)
                 scaled = np.concatenate([T * own[n] for n, T in enumerate(samples.durations)])
                 slopes = coefficient.pull_back_pieces(samples, pieces, scaled)
-                hamiltonian._add_gradient(gradient, coefficient, values, slopes)
-        hamiltonian._add_duration_gradient(gradient, values, by_duration)
+                hamiltonian.dependence.add_gradient(gradient, coefficient, values, slopes)
+        hamiltonian.dependence.add_duration_gradient(gradient, values, by_duration)
         if self.problem.starts_in_ground_state:
             at_start = self.model.embed(seeds)
             gradient += self.ground_spaces.start_slopes(values, self.problem.initial, at_start)
@@ -184,7 +184,7 @@ class _Adjoint:
         for k, (_, coefficient) in enumerate(self.terms):
             if isinstance(coefficient, Formula):
                 wanted[k] = coefficient.degree + 1
-            elif not self.hamiltonian._has_fixed_duration:
+            elif self.hamiltonian.dependence.duration is not None:
                 wanted[k] = coefficient.coeffs.shape[1]
         first_adjoint = 0 if self.generators.is_hermitian else len(self.terms)
         motion, longest = self.course.motion, max(wanted.tolist())

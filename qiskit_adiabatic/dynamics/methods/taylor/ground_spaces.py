@@ -58,7 +58,7 @@ class GroundSpaces:
 
     def _at(self, values: np.ndarray, fraction: float) -> list[_GroundSpace]:
         operators = [operator for operator, _ in self.hamiltonian.terms]
-        rows = self.hamiltonian._weights_at(values, np.full((len(values), 1), fraction))[:, 0]
+        rows = self.hamiltonian.dependence.weights_at(values, np.full((len(values), 1), fraction))[:, 0]
         known, latest = self._known[fraction], {}
         for row in rows:
             key = row.tobytes()
@@ -77,11 +77,11 @@ class GroundSpaces:
         for operator, formula in self.hamiltonian.terms:
             if isinstance(formula, Formula):
                 samples, gradient = (
-                    self.hamiltonian._samples(formula, values),
+                    self.hamiltonian.dependence.runs(formula, values),
                     np.zeros(values.shape),
                 )
                 slopes = formula.pull_back(samples, owners, fraction * ones, ones)
-                self.hamiltonian._add_gradient(gradient, formula, values, slopes)
+                self.hamiltonian.dependence.add_gradient(gradient, formula, values, slopes)
                 if gradient.any():
                     moving.append((MatrixFree(operator), gradient))
         return moving

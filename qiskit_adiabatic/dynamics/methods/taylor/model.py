@@ -69,12 +69,12 @@ class Model:
         """Return the course of the problem's Hamiltonian, or of a part of its batch."""
         coefficients = [f for _, f in (*hamiltonian.terms, *self.terms[len(hamiltonian.terms) :])]
         sizes = self.generators.norms + abs(self.generators.traces)
-        durations = hamiltonian._durations(values)
+        durations = hamiltonian.dependence.durations(values)
         error = ERROR_SHARE * self.tolerance / len(coefficients) / (durations.max() or 1)
         pieces = []
         for coefficient, size in zip(coefficients, sizes, strict=True):
             if isinstance(coefficient, Formula):
-                samples = hamiltonian._samples(coefficient, values)
+                samples = hamiltonian.dependence.runs(coefficient, values)
                 pieces.append(coefficient.pieces(samples, error / size, for_gradient))
             else:
                 pieces.append(economized(coefficient.pieces, error / size))

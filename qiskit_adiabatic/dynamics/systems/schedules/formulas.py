@@ -18,7 +18,7 @@ _HIDDEN_EXPONENT = 8  # a change in an exponent, from node to node, that could s
 _HIGH_POWER = 8  # from here on, a power is as steep as an exponential
 
 
-class Samples(NamedTuple):
+class Runs(NamedTuple):
     """What a batch of runs gives a formula: a row of free values, and a duration, for each."""
 
     values: np.ndarray
@@ -35,7 +35,7 @@ class Formula(ABC):
     """The real part of ``factor`` times some expressions, as a function of time.
 
     Times are fractions of the duration. They come in rows, each of which lies within one piece and
-    belongs to one sample of the batch, its owner.
+    belongs to one run of the batch, its owner.
 
     Attributes:
         expressions: The expressions, with any values that were assigned.
@@ -64,46 +64,46 @@ class Formula(ABC):
         scaled.factor = factor * self.factor
         return scaled
 
-    def table(self, samples: Samples) -> np.ndarray:
-        """Return the values of all the parameters, with a row for each sample."""
-        table = self.expressions.table(samples.values)
-        return np.broadcast_to(table, (len(samples.durations), table.shape[1]))
+    def table(self, runs: Runs) -> np.ndarray:
+        """Return the values of all the parameters, with a row for each run."""
+        table = self.expressions.table(runs.values)
+        return np.broadcast_to(table, (len(runs.durations), table.shape[1]))
 
-    def at_fractions(self, samples: Samples, fractions: np.ndarray) -> np.ndarray:
-        """Return the values at a row of times for each sample, which may lie in any pieces."""
+    def at_fractions(self, runs: Runs, fractions: np.ndarray) -> np.ndarray:
+        """Return the values at a row of times for each run, which may lie in any pieces."""
         owners = np.repeat(np.arange(len(fractions)), fractions.shape[1])
-        return self.evaluate(samples, owners, fractions.reshape(-1, 1)).reshape(fractions.shape)
+        return self.evaluate(runs, owners, fractions.reshape(-1, 1)).reshape(fractions.shape)
 
     def to_schedule(self, span: Span) -> Schedule:
         """Return the schedule, once every parameter has one value."""
-        samples = Samples(np.empty((1, 0)), span.start, np.array([span.duration]))
-        ends = self.at_fractions(samples, np.array([[0.0, 1.0]]))[0]
-        return Schedule.from_pieces(self.pieces(samples, 0.0, False), 0, span, ends)
+        runs = Runs(np.empty((1, 0)), span.start, np.array([span.duration]))
+        ends = self.at_fractions(runs, np.array([[0.0, 1.0]]))[0]
+        return Schedule.from_pieces(self.pieces(runs, 0.0, False), 0, span, ends)
 
     def require_fixed_jumps(self, duration_is_free: bool) -> None:  # noqa: B027
         """Refuse a gradient that would miss the shift of a jump. Most formulas have none."""
 
     def pull_back_pieces(
-        self, samples: Samples, pieces: Pieces, moments: np.ndarray
+        self, runs: Runs, pieces: Pieces, moments: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Do :meth:`pull_back`, given derivatives by the coefficients of the pieces."""
         intervals = fitting.intervals_of(pieces)
-        fractions = fitting.node_times(intervals, samples.tick)
-        return self.pull_back(samples, intervals.owners, fractions, fitting.node_weights(moments))
+        fractions = fitting.node_times(intervals, runs.tick)
+        return self.pull_back(runs, intervals.owners, fractions, fitting.node_weights(moments))
 
     @abstractmethod
-    def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    def evaluate(self, runs: Runs, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """Return the values at these rows of times."""
 
     @abstractmethod
-    def pieces(self, samples: Samples, error: float, for_gradient: bool) -> Pieces:
-        """Return each sample's polynomials, with this integrated error or the least possible."""
+    def pieces(self, runs: Runs, error: float, for_gradient: bool) -> Pieces:
+        """Return each run's polynomials, with this integrated error or the least possible."""
 
     @abstractmethod
     def pull_back(
-        self, samples: Samples, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
+        self, runs: Runs, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
-        """Differentiate each sample's weighted sum of values, by its parameters and duration."""
+        """Differentiate each run's weighted sum of values, by its parameters and duration."""
 
 
 Coefficient: TypeAlias = Schedule | Formula
@@ -131,21 +131,21 @@ class BrokenLine(Formula):
         left = self._wide[self.knots[self._wide[1:]].searchsorted(middles, "right")]
         return left, (fractions - self.knots[left]) / (self.knots[left + 1] - self.knots[left])
 
-    def _heights(self, samples: Samples) -> np.ndarray:
+    def _heights(self, runs: Runs) -> np.ndarray:
         """Return the samples' values: one row for all the runs, or one for each."""
-        heights = (self.factor * self.expressions.complex_values(samples.values)).real
+        heights = (self.factor * self.expressions.complex_values(runs.values)).real
         return _checks.real_array(heights, self.expressions.name)
 
-    def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    def evaluate(self, runs: Runs, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """Return the values at these rows of times."""
-        heights = self._heights(samples)
+        heights = self._heights(runs)
         rows = owners[:, None] if len(heights) > 1 else 0
         left, along = self._locate(fractions)
         return (1 - along) * heights[rows, left] + along * heights[rows, left + 1]
 
-    def pieces(self, samples: Samples, error: float, for_gradient: bool) -> Pieces:
-        """Return each sample's lines, which are exact."""
-        count, heights = len(samples.durations), self._heights(samples)
+    def pieces(self, runs: Runs, error: float, for_gradient: bool) -> Pieces:
+        """Return each run's lines, which are exact."""
+        count, heights = len(runs.durations), self._heights(runs)
         before = heights[:, self._left]
         coeffs = np.empty((count, *self._shares.shape))
         coeffs[:] = (heights[:, self._left + 1] - before)[..., None] * self._shares
@@ -156,17 +156,17 @@ class BrokenLine(Formula):
         return Pieces(np.arange(count + 1) * len(self._left), starts, stops, coeffs.reshape(-1, 2))
 
     def pull_back(
-        self, samples: Samples, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
+        self, runs: Runs, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, float]:
-        """Differentiate each sample's weighted sum of values; the duration does not enter."""
+        """Differentiate each run's weighted sum of values; the duration does not enter."""
         left, along = self._locate(fractions)
-        by_height = np.zeros((len(samples.durations), len(self.knots)))
+        by_height = np.zeros((len(runs.durations), len(self.knots)))
         np.add.at(by_height, (owners, left[:, 0]), (weights * (1 - along)).sum(axis=1))
         np.add.at(by_height, (owners, left[:, 0] + 1), (weights * along).sum(axis=1))
-        return self.expressions.pull_back(samples.values, by_height, self.factor), 0.0
+        return self.expressions.pull_back(runs.values, by_height, self.factor), 0.0
 
     def pull_back_pieces(
-        self, samples: Samples, pieces: Pieces, moments: np.ndarray
+        self, runs: Runs, pieces: Pieces, moments: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """Apply the transpose of what :meth:`pieces` does to the samples."""
         moments = moments.reshape(-1, *self._shares.shape)
@@ -174,7 +174,7 @@ class BrokenLine(Formula):
         by_height = np.zeros((len(moments), len(self.knots)))
         by_height[:, self._left] = moments[..., 0] - by_rise
         by_height[:, self._left + 1] += by_rise
-        return self.expressions.pull_back(samples.values, by_height, self.factor), 0.0
+        return self.expressions.pull_back(runs.values, by_height, self.factor), 0.0
 
 
 class Curve(Formula):
@@ -185,49 +185,49 @@ class Curve(Formula):
         self.tape = expressions.tapes[0]
         self._cuts = np.union1d(cuts, np.linspace(0, 1, _FIRST_INTERVALS + 1))
 
-    def _inputs(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> list:
+    def _inputs(self, runs: Runs, owners: np.ndarray, fractions: np.ndarray) -> list:
         times = fractions
         if not self.is_relative:
-            times = samples.start + samples.durations[owners, None] * fractions
-        return self.expressions.inputs(self.tape, self.table(samples)[owners, None], times)
+            times = runs.start + runs.durations[owners, None] * fractions
+        return self.expressions.inputs(self.tape, self.table(runs)[owners, None], times)
 
-    def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    def evaluate(self, runs: Runs, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """Return the values at these rows of times."""
-        values = self.factor * self.tape(self._inputs(samples, owners, fractions))
+        values = self.factor * self.tape(self._inputs(runs, owners, fractions))
         return np.broadcast_to(values.real, fractions.shape)
 
-    def pieces(self, samples: Samples, error: float, for_gradient: bool) -> Pieces:
-        """Fit each sample's curve, watching the inside of the expression for narrow pulses."""
+    def pieces(self, runs: Runs, error: float, for_gradient: bool) -> Pieces:
+        """Fit each run's curve, watching the inside of the expression for narrow pulses."""
         name = self.expressions.name
 
         def values(owners: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            value, operations = self.tape.trace(self._inputs(samples, owners, fractions))
+            value, operations = self.tape.trace(self._inputs(runs, owners, fractions))
             real = np.broadcast_to((self.factor * value).real, fractions.shape)
             return _checks.real_array(real, name), _may_hide_a_pulse(operations, fractions.shape)
 
         def slopes(owners: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             # One mixture, with weights that cannot cancel, shows the features of all the slopes.
-            by_input = self.tape.slopes(self._inputs(samples, owners, fractions), self.factor)
+            by_input = self.tape.slopes(self._inputs(runs, owners, fractions), self.factor)
             mixture = np.zeros(fractions.shape)
             for n, (parameter, slope) in enumerate(zip(self.tape.inputs, by_input, strict=True)):
                 if parameter != self.expressions.time:
                     mixture += (2 + np.cos(n)) * slope
             return np.nan_to_num(mixture), values(owners, fractions)[1]
 
-        intervals = fitting.between(self._cuts, len(samples.durations))
+        intervals = fitting.between(self._cuts, len(runs.durations))
         if for_gradient:  # A pulse whose height is zero still has a slope to follow.
-            intervals = fitting.intervals_of(fitting.fit(slopes, intervals, samples.tick, name))
-        return fitting.fit(values, intervals, samples.tick, name, error=error)
+            intervals = fitting.intervals_of(fitting.fit(slopes, intervals, runs.tick, name))
+        return fitting.fit(values, intervals, runs.tick, name, error=error)
 
     def pull_back(
-        self, samples: Samples, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
+        self, runs: Runs, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
-        """Differentiate each sample's weighted sum of values, by its parameters and duration."""
-        count = len(samples.durations)
+        """Differentiate each run's weighted sum of values, by its parameters and duration."""
+        count = len(runs.durations)
         column = {parameter: n for n, parameter in enumerate(self.expressions.parameters)}
         gradient = np.zeros((count, len(column)))
         by_duration: Any = 0.0
-        slopes = self.tape.slopes(self._inputs(samples, owners, fractions), self.factor)
+        slopes = self.tape.slopes(self._inputs(runs, owners, fractions), self.factor)
         for parameter, slope in zip(self.tape.inputs, slopes, strict=True):
             if parameter in column:
                 gradient[:, column[parameter]] = np.bincount(
@@ -309,16 +309,16 @@ class Composition(Formula):
         if len(self.outer.jumps):
             raise ValueError("A gradient with respect to s needs A and B without jumps.")
 
-    def evaluate(self, samples: Samples, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    def evaluate(self, runs: Runs, owners: np.ndarray, fractions: np.ndarray) -> np.ndarray:
         """Return the values at these rows of times."""
-        inner = self.inner.evaluate(samples, owners, fractions)
+        inner = self.inner.evaluate(runs, owners, fractions)
         if self._is_linear:
             return self.factor.real * self.outer.polynomial(inner)
         return self.factor.real * self.outer(within_table(inner))
 
-    def pieces(self, samples: Samples, error: float, for_gradient: bool) -> Pieces:
-        """Return each sample's polynomials, cut where the inner value passes an outer knot."""
-        inner = self.inner.pieces(samples, error if self._is_linear else 0.0, for_gradient)
+    def pieces(self, runs: Runs, error: float, for_gradient: bool) -> Pieces:
+        """Return each run's polynomials, cut where the inner value passes an outer knot."""
+        inner = self.inner.pieces(runs, error if self._is_linear else 0.0, for_gradient)
         if self._is_linear:
             first, last = self.outer.ends
             coeffs = (last - first) * inner.coeffs
@@ -326,31 +326,31 @@ class Composition(Formula):
             return inner._replace(coeffs=self.factor.real * coeffs)
 
         def sampler(owners: np.ndarray, fractions: np.ndarray) -> tuple[np.ndarray, bool]:
-            return self.evaluate(samples, owners, fractions), False
+            return self.evaluate(runs, owners, fractions), False
 
         if for_gradient:  # At a kink the slope jumps, so it must be located closely.
             error = 0.0
         intervals = cut_at_levels(inner, self.outer.knots[1:-1])
-        return fitting.fit(sampler, intervals, samples.tick, self.expressions.name, error=error)
+        return fitting.fit(sampler, intervals, runs.tick, self.expressions.name, error=error)
 
     def pull_back(
-        self, samples: Samples, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
+        self, runs: Runs, owners: np.ndarray, fractions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
-        """Differentiate each sample's weighted sum of values, by the chain rule."""
-        inner = self.inner.evaluate(samples, owners, fractions)
+        """Differentiate each run's weighted sum of values, by the chain rule."""
+        inner = self.inner.evaluate(runs, owners, fractions)
         # At a kink, a row's outer nodes take the slope from the side on which the row lies.
         inner = inner + 1e-9 * (inner.mean(axis=1, keepdims=True) - inner)
         weights = self.factor.real * self._slope(inner) * weights
-        return self.inner.pull_back(samples, owners, fractions, weights)
+        return self.inner.pull_back(runs, owners, fractions, weights)
 
     def pull_back_pieces(
-        self, samples: Samples, pieces: Pieces, moments: np.ndarray
+        self, runs: Runs, pieces: Pieces, moments: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Pass the derivatives straight on if the outer schedule is a line."""
         if not self._is_linear:
-            return super().pull_back_pieces(samples, pieces, moments)
+            return super().pull_back_pieces(runs, pieces, moments)
         slope = self.factor.real * (self.outer.ends[1] - self.outer.ends[0])
-        return self.inner.pull_back_pieces(samples, pieces, slope * moments)
+        return self.inner.pull_back_pieces(runs, pieces, slope * moments)
 
 
 def within_table(s: np.ndarray) -> np.ndarray:

@@ -426,19 +426,3 @@ def fit_probed(sampler: fitting.Sampler, probes: fitting.Probes, span: Span, nam
     tick = fitting.clock_tick(span.start, span.duration)
     error = span.tolerance and span.tolerance * abs(probes.values).mean()
     return fitting.fit(sampler, intervals, tick, name, probes=probes, error=error)
-
-
-class OldPieces(NamedTuple):
-    """Polynomials on intervals of real time."""
-
-    starts: np.ndarray
-    stops: np.ndarray
-    coeffs: np.ndarray
-
-
-def integral(pieces: OldPieces, times: np.ndarray) -> np.ndarray:
-    """Return the integral of the pieces up to each time."""
-    start, duration = pieces.starts[0], pieces.stops[-1] - pieces.starts[0]
-    knots = np.append((pieces.starts - start) / duration, 1)
-    coeffs = pieces.coeffs
-    return Schedule(start, duration, knots, coeffs, _ends(coeffs)).antiderivative()(times)
