@@ -74,7 +74,8 @@ def propagator(
             vectors, shares = spanning_states(dim)
             images = _images(chosen, problem, vectors, settings)
             results: list[Any] = [
-                _channel(shares @ each.reshape(side, side), dim, problem.tolerance) for each in images
+                _channel(shares @ each.reshape(side, side), dim, problem.tolerance)
+                for each in images
             ]
         else:
             if chosen.unitaries is not None:

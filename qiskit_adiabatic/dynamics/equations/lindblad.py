@@ -61,7 +61,9 @@ class Lindblad(Equation):
             if id(rate) in known:
                 continue
             name = f"The rate of jump_operators[{k}]"
-            if hamiltonian.dependence.duration is not None and (callable(rate) or np.ndim(rate) > 1):
+            if hamiltonian.dependence.duration is not None and (
+                callable(rate) or np.ndim(rate) > 1
+            ):
                 raise ValueError(
                     f"{name} must be a number or even samples when duration is a parameter."
                 )

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -14,10 +13,10 @@ from qiskit.quantum_info import Operator, SparsePauliOp
 
 from ... import _checks
 from ...algebra import Hermitian, OperatorLike
-from .parameters import Expressions, as_assignment, batch_shape, union
+from .parameters import Expressions, as_assignment
 from .schedules import sweeps
 from .schedules.dependence import Dependence
-from .schedules.formulas import Coefficient, Formula, Runs
+from .schedules.formulas import Coefficient, Formula
 from .schedules.schedule import NUM_PROBES, Schedule, Span, through
 from .terms import (
     Term,

@@ -58,7 +58,9 @@ class GroundSpaces:
 
     def _at(self, values: np.ndarray, fraction: float) -> list[_GroundSpace]:
         operators = [operator for operator, _ in self.hamiltonian.terms]
-        rows = self.hamiltonian.dependence.weights_at(values, np.full((len(values), 1), fraction))[:, 0]
+        rows = self.hamiltonian.dependence.weights_at(values, np.full((len(values), 1), fraction))[
+            :, 0
+        ]
         known, latest = self._known[fraction], {}
         for row in rows:
             key = row.tobytes()
