@@ -148,7 +148,14 @@ class Evolution:
         return plain(state_fidelities(target, self._last_states, self.is_mixed)[..., 0])
 
     def fidelities_with(self, state: StateLike) -> np.ndarray:
-        """Return what :meth:`fidelity_with` does, at each time."""
+        """Return the fidelity with another state at each time.
+
+        Args:
+            state: As for :meth:`fidelity_with`.
+
+        Returns:
+            An array in the shape of ``times``.
+        """
         target = as_state(state, self.system.dim, "state")
         return state_fidelities(target, self._all_states, self.is_mixed)
 
@@ -200,7 +207,15 @@ class Evolution:
         return plain(reader.means(self._last_states, self.is_mixed)[..., 0])
 
     def expectations(self, observable: OperatorLike) -> np.ndarray:
-        """Return an operator's mean at each time; for a list, as ``(operators, times)``."""
+        """Return an operator's mean at each time.
+
+        Args:
+            observable: An operator, which need not be Hermitian; or a list of them. If the run
+                kept only ``observables``, it must be among those.
+
+        Returns:
+            An array in the shape of ``times``; for a list, ``(operators, times)``.
+        """
         if is_operator_list(observable):
             return np.stack([self.expectations(each) for each in observable], axis=-2)  # type: ignore[union-attr]
         reader = Observable(observable, self.system.dim)

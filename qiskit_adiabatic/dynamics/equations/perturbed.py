@@ -38,5 +38,5 @@ class Perturbed(Lindblad):
 
     def terms(self, hamiltonian: TimeDependentHamiltonian) -> list[Term]:
         """Return the terms of the Lindblad equation, and then the commutator with V."""
-        one = Schedule.constant(1.0, hamiltonian.start, hamiltonian._span.duration)
+        one = Schedule.constant(1.0, hamiltonian.start, hamiltonian.dependence.span.duration)
         return [*super().terms(hamiltonian), Term(Liouvillian(self.perturbation.data), one)]

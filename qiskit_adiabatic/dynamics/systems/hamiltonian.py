@@ -370,7 +370,14 @@ class TimeDependentHamiltonian:
         return derived
 
     def require_bound(self, purpose: str) -> None:
-        """Raise unless every parameter has a value."""
+        """Raise unless every parameter has a value.
+
+        Args:
+            purpose: What needs that, for the error message.
+
+        Raises:
+            ValueError: If one has none.
+        """
         if self.parameters:
             names = ", ".join(parameter.name for parameter in self.parameters[:5])
             raise ValueError(
@@ -379,22 +386,50 @@ class TimeDependentHamiltonian:
             )
 
     def require_single(self, purpose: str) -> None:
-        """Raise unless this is one Hamiltonian with no free parameter."""
+        """Raise unless this is one Hamiltonian with no free parameter.
+
+        Args:
+            purpose: What needs that, for the error message.
+
+        Raises:
+            ValueError: If it is a batch, or has a free parameter.
+        """
         self.require_bound(purpose)
         if self.shape:
             raise ValueError(f"{purpose} needs one Hamiltonian, not a batch; pick one with [i].")
 
     def coefficients(self, times: ArrayLike) -> np.ndarray:
-        """Return every ``f_k`` at these times, with shape ``(*times.shape, len(operators))``."""
+        """Return every ``f_k`` at some times.
+
+        Args:
+            times: One or more times within the run.
+
+        Returns:
+            An array of shape ``(*times.shape, len(operators))``.
+        """
         times = _checks.real_array(times, "times")
         return np.stack([schedule(times) for schedule in self.schedules], axis=-1)
 
     def matrices(self, times: ArrayLike) -> np.ndarray:
-        """Return H at these times, with shape ``(*times.shape, dim, dim)``."""
+        """Return the dense matrix of H at some times.
+
+        Args:
+            times: One or more times within the run.
+
+        Returns:
+            An array of shape ``(*times.shape, dim, dim)``.
+        """
         return np.tensordot(self.coefficients(times), [op.matrix for op in self.operators], 1)
 
     def at(self, time: float) -> Hermitian:
-        """Return H at one time, as a Pauli sum or a sparse matrix if its terms allow."""
+        """Return H at one time, without a dense matrix if its terms have none.
+
+        Args:
+            time: A time within the run.
+
+        Returns:
+            The validated operator. Calling the Hamiltonian gives a Qiskit operator instead.
+        """
         return weighted_sum(self.operators, self.coefficients(_checks.real(time, "time")).tolist())
 
     def __call__(self, time: float) -> SparsePauliOp | Operator:

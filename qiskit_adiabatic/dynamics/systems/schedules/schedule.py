@@ -88,12 +88,31 @@ class Schedule:
 
     @classmethod
     def constant(cls, value: float, start: float, duration: float) -> "Schedule":
-        """Return the schedule that keeps one value."""
+        """Return the schedule that keeps one value.
+
+        Args:
+            value: That value.
+            start: The first time.
+            duration: The length of time to cover.
+
+        Returns:
+            The schedule.
+        """
         return cls(start, duration, _WHOLE, np.array([[value]], float), (value, value))
 
     @classmethod
     def from_pieces(cls, pieces: Pieces, owner: int, span: Span, ends: ArrayLike) -> "Schedule":
-        """Return the schedule of one function that was fitted."""
+        """Return the schedule of one function that was fitted.
+
+        Args:
+            pieces: The fit of one or more functions.
+            owner: The number of the function.
+            span: The time that it covers.
+            ends: Its values at the first and last times.
+
+        Returns:
+            The schedule.
+        """
         rows = slice(*pieces.firsts[owner : owner + 2])
         coeffs = pieces.coeffs[rows]
         # Closing in on a jump leaves a run of equal constants on each side of it.
@@ -167,14 +186,29 @@ class Schedule:
         return self.at_fractions(np.where(times == self.stop, 1.0, fractions))
 
     def at_fractions(self, fractions: np.ndarray) -> np.ndarray:
-        """Return the values once these fractions of the duration have passed."""
+        """Return the values once these fractions of the duration have passed.
+
+        Args:
+            fractions: An array of numbers from 0 to 1.
+
+        Returns:
+            The values, in the same shape.
+        """
         values = self.polynomial(fractions)
         values[fractions <= 0] = self.ends[0]
         values[fractions >= 1] = self.ends[1]
         return values
 
     def over(self, start: float, duration: float) -> "Schedule":
-        """Return the same shape, stretched over another span of time."""
+        """Return the same shape, stretched over another span of time.
+
+        Args:
+            start: The new first time.
+            duration: The new duration.
+
+        Returns:
+            A schedule that takes the same values at the same fractions of its duration.
+        """
         return replace(self, start=start, duration=duration)
 
     def derivative(self) -> "Schedule":
