@@ -7,6 +7,8 @@ from .paths import plot_endpoints as plot_endpoints
 from .paths import plot_gap_comparison as plot_gap_comparison
 from .paths import plot_paths as plot_paths
 from .paths import plot_state_comparison as plot_state_comparison
+from .schedules import plot_convergence as plot_convergence
+from .schedules import plot_schedule as plot_schedule
 from .spectra import plot_populations as plot_populations
 from .spectra import plot_spectrum as plot_spectrum
 from .thermal import plot_coefficients as plot_coefficients
