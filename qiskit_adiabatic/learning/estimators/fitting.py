@@ -58,7 +58,7 @@ jump_operators: Decoherence during that run, as for :func:`~qiskit_adiabatic.evo
     list of operators on the whole model, rates included. It needs a ``timing``.
 fidelity_weight: The weight in the loss of that run's final infidelity, which keeps the
     state in the ground space. It needs a ``timing``. The default is 20, or 3 for the fixed
-    encoding.
+    encoding and with ``jump_operators``.
 train_axes: Whether each rotation's axis is learned too, as a unit vector in su(D) of the
     qubits or the qudit that it turns.
 alpha: The penalty ``alpha |slopes|² / 2`` on the summed loss, for standardised features.
@@ -247,10 +247,12 @@ class RotationEstimator(FittedEstimator):
         if protocol is None:
             protocol = finite_time.IDEAL
             fidelity_weight = 0.0
-        elif self.fidelity_weight is None:
-            fidelity_weight = finite_time.FIDELITY_WEIGHTS[self.encoding]
-        else:
+        elif self.fidelity_weight is not None:
             fidelity_weight = float(self.fidelity_weight)
+        elif self.encoding == "fixed" or protocol.jump_operators:
+            fidelity_weight = finite_time.LIGHT_FIDELITY_WEIGHT
+        else:
+            fidelity_weight = finite_time.FIRM_FIDELITY_WEIGHT
         return FiniteTimeObjective.of(
             shape, protocol, fidelity_weight=fidelity_weight, max_duration=self.max_duration, **data
         )
