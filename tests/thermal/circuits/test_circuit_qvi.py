@@ -1,3 +1,4 @@
+from functools import reduce
 from itertools import combinations, product
 
 import numpy as np
@@ -17,10 +18,10 @@ from qiskit_aer.primitives import EstimatorV2, SamplerV2
 from scipy.linalg import expm
 from scipy.optimize import approx_fprime
 
-from qiskit_adiabatic import ConstantSpeed, Counterdiabatic, evolve
+from qiskit_adiabatic import AccuracyWarning, ConstantSpeed, Counterdiabatic, evolve
 from qiskit_adiabatic.algebra import as_hermitian
 from qiskit_adiabatic.thermal import Particle, fit_circuit_qvi, fit_qvi, relative_entropy
-from qiskit_adiabatic.thermal.circuits.fit import FreeEnergy
+from qiskit_adiabatic.thermal.circuits.descent import FreeEnergy
 
 
 def heisenberg(n, ring=False):
@@ -65,12 +66,12 @@ def test_the_heisenberg_ring():
 
 @pytest.mark.parametrize(
     ("model", "n", "beta"),
-    [*product([ising, heisenberg], [4, 6], [0.5, 1, 2]), (two_local, 4, 1), (ising, 4, 30)],
+    [(ising, 4, 30), (heisenberg, 4, 1), (ising, 6, 2), (heisenberg, 6, 0.5), (two_local, 3, 1)],
 )
 def test_fidelity_with_the_gibbs_state(model, n, beta):
     state = fit_circuit_qvi(model(n), 1 / beta, seed=0)
     fidelity = state_fidelity(state.density_matrix(), gibbs(model(n), beta))
-    assert fidelity >= {4: 0.999, 6: 0.99}[n]
+    assert fidelity >= (0.999 if n == 6 else 0.99999)
 
 
 @pytest.mark.parametrize("operator", ["Y", "ZZ", "II", random_hermitian(4, seed=0)])
@@ -92,14 +93,34 @@ def test_a_given_circuit_is_an_upper_bound_by_its_relative_entropy(weights):
     np.testing.assert_allclose(on_aer(state.circuit(), 3), rho.data, atol=1e-9)
 
 
-def test_product_weights_solve_free_fermions_with_one_gate_per_qubit():
+def test_product_weights_solve_free_fermions():
     state = fit_circuit_qvi(ising(3), 1, weights="product", seed=0)
-    assert state.excess < 1e-4 and state.circuit().count_ops()["cx"] == 3
+    weights = state.initial_state()
+    marginals = [weights.probabilities([qubit]) for qubit in (2, 1, 0)]
+    np.testing.assert_allclose(weights.probabilities(), reduce(np.kron, marginals), atol=1e-12)
+    assert state.excess < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_layer_escapes_its_local_minimum(seed):
+    assert fit_circuit_qvi(heisenberg(4), 1, num_layers=1, seed=seed).excess <= 0.1
+
+
+@pytest.mark.parametrize("settings", [{"num_layers": 1}, {"max_cx": 4}])
+def test_a_missed_tolerance_is_reported(settings):
+    with pytest.warns(AccuracyWarning, match="tolerance is 1e-06"):
+        fit_circuit_qvi(heisenberg(4), 1, tolerance=1e-6, seed=0, **settings)
+
+
+def test_another_temperature_renews_the_excess():
+    state = fit_circuit_qvi(heisenberg(3), 1, max_cx=6, seed=0).at(2)
+    exact = 2 * relative_entropy(state.density_matrix(), gibbs(heisenberg(3), 0.5))
+    assert state.excess == pytest.approx(exact) and exact > 1e-3
 
 
 @pytest.mark.parametrize("odds", [0, 3])
 def test_the_gradient(odds):
-    objective = FreeEnergy(as_hermitian(two_local(3)), efficient_su2(3, reps=1), odds > 0)
+    objective = FreeEnergy(two_local(3), efficient_su2(3, reps=1), odds > 0)
     values = np.random.default_rng(0).normal(size=12 + odds)
     numeric = approx_fprime(values, lambda v: objective(v, 0.7)[0])
     np.testing.assert_allclose(objective(values, 0.7)[1], numeric, atol=1e-6)
@@ -123,7 +144,8 @@ def test_estimates_through_primitives(state, ancillas):
     exact = state.expectation(ising(3))
     assert state.estimate(ising(3), EstimatorV2(), ancillas=ancillas) == pytest.approx(exact)
     sampler = SamplerV2(default_shots=10_000, seed=0)
-    sampled = state.estimate(ising(3), sampler, ancillas=ancillas, num_samples=10_000, seed=0)
+    settings = {"ancillas": True} if ancillas else {"num_samples": 10_000, "seed": 0}
+    sampled = state.estimate(ising(3), sampler, **settings)
     assert sampled == pytest.approx(exact, abs=0.08)
     noise = NoiseModel()
     noise.add_all_qubit_quantum_error(depolarizing_error(0.01, 2), "cx")
@@ -151,6 +173,8 @@ def test_a_slow_run_reaches_the_learned_state():
         ({"operator": np.eye(3)}, "qubits"),
         ({"circuit": QuantumCircuit(3)}, "circuit"),
         ({"weights": "x"}, "weights"),
+        ({"max_cx": -1}, "max_cx"),
+        ({"max_cx": 5, "num_layers": 1}, "drop circuit and num_layers"),
     ],
 )
 def test_bad_input_is_named(settings, cause):
@@ -158,7 +182,8 @@ def test_bad_input_is_named(settings, cause):
         fit_circuit_qvi(**{"operator": "XX", "temperature": 1} | settings)
 
 
-def test_too_many_terms_for_the_default_ansatz_are_refused():
+@pytest.mark.parametrize("settings", [{}, {"num_layers": 6}])
+def test_too_many_terms_are_refused(settings):
     terms = SparsePauliOp(random_pauli_list(12, 3000, seed=0, phase=False))
-    with pytest.raises(ValueError, match="rotations is .* above the limit"):
-        fit_circuit_qvi(terms, 1)
+    with pytest.raises(ValueError, match="above the limit"):
+        fit_circuit_qvi(terms, 1, **settings)

@@ -1,49 +1,28 @@
-"""The default circuit for a thermal state: rotations that move an operator towards the diagonal."""
+"""The circuit of a fixed depth: layers of rotations that move an operator towards the diagonal."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
-from qiskit.quantum_info import Clifford, PauliList, SparsePauliOp
+from qiskit.quantum_info import PauliList, SparsePauliOp
 
 from ... import _checks
 from ...algebra import Hermitian, as_hermitian
 from ...circuit import HamiltonianRotationGate
+from .problem import is_real
 
 MAX_ROTATIONS = 100_000
 Layer = list[tuple[Hermitian, list[int]]]  # each rotation's axis and qubits
 
 
-def frames(terms: SparsePauliOp) -> list[tuple[SparsePauliOp, QuantumCircuit]]:
-    """Return the distinct forms of an operator in the Z, X and Y bases, each with its way back.
-
-    The basis in which a symmetry is diagonal needs far fewer layers, so those whose flips reach
-    the fewest states come first.
-    """
-    found: list[tuple[SparsePauliOp, QuantumCircuit]] = []
-    for gate in None, "ry", "rx":
-        ending = QuantumCircuit(terms.num_qubits)
-        if gate:
-            getattr(ending, gate)(np.pi / 2, ending.qubits)
-        turned = SparsePauliOp(terms.paulis.evolve(Clifford(ending)), terms.coeffs).sort()
-        if not any(turned.equiv(other, atol=0) for other, _ in found):
-            found.append((turned, ending))
-    return sorted(found, key=lambda frame: _reach(frame[0]))
-
-
-def _reach(terms: SparsePauliOp) -> int:
-    states = {0}
-    for flip in set(terms.paulis.x @ 2 ** np.arange(terms.num_qubits)):
-        states |= {state ^ flip for state in states}
-    return len(states)
-
-
 def check_layers(terms: SparsePauliOp, num_layers: int) -> None:
     """Refuse too large an ansatz before its axes are built. This counts repeated axes too."""
     x, z = terms.paulis.x, terms.paulis.z
-    flips = np.unique(np.column_stack([x, (x & z).sum(axis=1) % 2 == 1]), axis=0)[:, :-1]
-    neighbours = (flips @ ((x | z).T @ (x | z)) & ~flips).sum(axis=1)
-    _check_rotations(num_layers * int(flips.sum(axis=1) @ (1 + neighbours)))
+    is_odd = (x & z).sum(axis=1) % 2 == 1
+    flips = np.unique(np.column_stack([x, is_odd]), axis=0)[:, :-1]
+    coupled = (x | z).T @ (x | z)
+    num_neighbours = (flips @ coupled & ~flips).sum(axis=1)
+    _check_rotations(num_layers * int(flips.sum(axis=1) @ (1 + num_neighbours)))
 
 
 def _check_rotations(count: int) -> None:
@@ -58,13 +37,21 @@ def default_layer(terms: SparsePauliOp, keep_symmetries: bool) -> Layer:
     ``i[H_x, Z_q]``. Each such axis comes alone and times Z on each coupled qubit, so that its angle
     can depend on that qubit. These axes keep H real if it is, and keep any conserved sum of Zs,
     which spares most of the parameters of a general circuit.
+
+    Args:
+        terms: The operator.
+        keep_symmetries: If False, rotations about Y on each qubit are added, which break them.
+
+    Returns:
+        Each rotation's axis and qubits.
     """
-    width, terms = terms.num_qubits, terms[terms.coeffs != 0] if terms.coeffs.any() else terms
+    width = terms.num_qubits
+    if terms.coeffs.any():
+        terms = terms[terms.coeffs != 0]
     touched = terms.paulis.x | terms.paulis.z
     coupled = touched.T @ touched
     z = [SparsePauliOp.from_sparse_list([("Z", [q], 1)], width) for q in range(width)]
-    is_complex = ((terms.paulis.x & terms.paulis.z).sum(axis=1) % 2).any()
-    axes = list(z) if is_complex else []
+    axes = [] if is_real(terms) else list(z)
     groups = [terms[(terms.paulis.x == flips).all(axis=1)] for flips in _brickwork(terms.paulis.x)]
     if not keep_symmetries:
         groups += [SparsePauliOp.from_sparse_list([("X", [q], 1)], width) for q in range(width)]
@@ -100,7 +87,8 @@ def _localised(axis: SparsePauliOp) -> tuple[tuple, tuple[Hermitian, list[int]]]
     weights = weights * np.sign(weights[0]) / abs(weights).sum()
     qubits = np.flatnonzero((x | z).any(axis=0))
     local = SparsePauliOp(PauliList.from_symplectic(z[:, qubits], x[:, qubits]), weights)
-    return (*axis.paulis.to_labels(), *weights.round(9)), (as_hermitian(local), qubits.tolist())
+    key = *axis.paulis.to_labels(), *weights.round(9)
+    return key, (as_hermitian(local), qubits.tolist())
 
 
 def layered_circuit(layer: Layer, num_layers: int, ending: QuantumCircuit) -> QuantumCircuit:
