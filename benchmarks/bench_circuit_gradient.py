@@ -1,15 +1,14 @@
-"""One value and gradient of the free energy over all basis states, at the default ansatz.
+"""One value and gradient of the free energy over all basis states, for a fixed circuit.
 
 PennyLane runs the same rotations on `default.qubit` under `jax.jit` and `vmap` in float64, warm.
-The depth is the first that `fit_circuit_qvi` tries.
+The circuit is that of `num_layers` = n/2.
 """
 
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qiskit_adiabatic.algebra import as_hermitian
-from qiskit_adiabatic.thermal.circuits.ansatz import default_layer, layered_circuit
-from qiskit_adiabatic.thermal.circuits.fit import FreeEnergy
+from qiskit_adiabatic.thermal.circuits.descent import FreeEnergy
+from qiskit_adiabatic.thermal.circuits.layers import default_layer, layered_circuit
 from tests.thermal.circuits.test_circuit_qvi import heisenberg
 
 from .harness import compare
@@ -23,7 +22,7 @@ def problem(n):
 
 def ours(n):
     circuit, angles = problem(n)
-    objective = FreeEnergy(as_hermitian(heisenberg(n)), circuit, False)
+    objective = FreeEnergy(heisenberg(n), circuit, False)
     return lambda: objective(angles, 1.0)
 
 
@@ -58,4 +57,4 @@ def run():
         seconds, gradient = pennylane(n)
         error = abs(gradient - ours(n)()[1]).max()
         case = f"Heisenberg, {n} qubits, {len(gradient)} rotations"
-        yield compare(case, ours, (n,), {"JAX": seconds}, "5×", Difference=f"{error:.0e}")
+        yield compare(case, ours, (n,), {"JAX": seconds}, Difference=f"{error:.0e}")

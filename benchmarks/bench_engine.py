@@ -1,10 +1,15 @@
-"""`AdjointQNN.forward` plus `backward`, for ⟨Z⟩ on the last qubit.
+"""`AdjointQNN.forward` plus `backward`, for the product of Z on all qubits.
 
-Sizes are (qubits, layers, samples). A re-uploading layer is RY(x), RZ, RY, RZ on each qubit and a
-chain of CZ; on one qubit it is the paper's. Library ansätze follow one RY(x) per qubit. All run in
-float64. JAX is PennyLane's `default.qubit` under `jax.jit` and `vmap`, warm, and returns only the
-gradient summed over samples. `lightning.qubit` (adjoint) and `EstimatorQNN` loop over samples, so
-they are timed on the first few and scaled up, as is JAX from 16 qubits on.
+Every gate affects that observable. The rows marked "last qubit" measure Z there alone, so that only
+its light cone is simulated. Sizes are (qubits, layers, samples). A re-uploading layer is RY(x), RZ,
+RY, RZ on each qubit and a chain of CZ; on one qubit it is the paper's. Library ansätze follow one
+RY(x) per qubit.
+
+All run in float64. JAX is PennyLane's `default.qubit` under `jax.jit` and `vmap`, warm, and returns
+only the gradient summed over samples; from 16 qubits on it is four times slower than Lightning and
+is left out. `lightning.qubit` (adjoint) and `EstimatorQNN` loop over samples, so they are timed on
+the first few and extrapolated. MindQuantum runs `mqvector` at its better number of workers. It pins
+an old `rich`, so the variable `MINDQUANTUM_PYTHON` may name another environment's Python for it.
 """
 
 import functools
@@ -16,16 +21,24 @@ from qiskit.circuit import ParameterVector, library
 from qiskit_adiabatic import AdjointQNN, reuploading_circuit
 
 from .harness import best_time, compare
-from .peers import jax_gradient, pennylane_gates
+from .peers import jax_gradient, mindquantum_gradients, pennylane_gates
 
-CORE = [(1, 3, 200), (1, 3, 20000), (4, 4, 200), (8, 4, 200), (12, 2, 64)]
-CASES = [("re-uploading", *size) for size in CORE] + [
+CASES = [
+    ("re-uploading", 1, 3, 200),
+    ("re-uploading", 1, 3, 20000),
+    ("re-uploading", 4, 4, 200),
+    ("re-uploading", 8, 4, 200),
+    ("re-uploading", 12, 2, 64),
     ("efficient_su2", 6, 3, 200),
     ("real_amplitudes", 10, 3, 64),
-    ("pauli_two_design", 10, 3, 64),
     ("rxx_rzz", 10, 2, 64),
-    *(("efficient_su2", qubits, 2, samples) for qubits in (16, 20) for samples in (1, 8)),
+    ("efficient_su2", 16, 2, 1),
+    ("efficient_su2", 16, 2, 8),
+    ("efficient_su2", 18, 2, 1),
+    ("efficient_su2", 20, 2, 1),
 ]
+LAST_QUBIT_CASES = [("efficient_su2", 16, 2, 1), ("pauli_two_design", 18, 3, 1)]
+BUDGET = 0.3  # seconds for each peer
 
 
 def problem(kind, qubits, layers, samples):
@@ -54,64 +67,69 @@ def problem(kind, qubits, layers, samples):
     return settings, rng.uniform(-1, 1, (samples, len(x))), rng.uniform(-1, 1, len(weights))
 
 
-def ours(*case):
+def label(case, whole):
+    return "Z" * case[1] if whole else "Z".ljust(case[1], "I")
+
+
+def ours(case, whole):
     settings, x, w = problem(*case)
-    qnn = AdjointQNN(**settings, observables="Z".ljust(case[1], "I"))
+    qnn = AdjointQNN(**settings, observables=label(case, whole))
     return lambda: (qnn.forward(x, w), qnn.backward(x, w)[1])
 
 
-@functools.cache
-def peers(*case):
-    """Return the peers' times, and our gradient's distance from JAX's."""
+def pennylane(case, whole):
+    """Return the times of Lightning and JAX, and Lightning's gradient for the first sample."""
     import jax
     import pennylane as qml
 
     jax.config.update("jax_enable_x64", True)
     settings, x, w = problem(*case)
-    qubits, samples = case[1], case[3]
-    gates = pennylane_gates(
-        settings["circuit"], settings["input_params"] + settings["weight_params"]
-    )
+    qubits, parameters = case[1], settings["input_params"] + settings["weight_params"]
+    gates = pennylane_gates(settings["circuit"], parameters)
 
     def model(w, x):
         gates([*x, *w])
-        return qml.expval(qml.Z(qubits - 1))
-
-    node = jax.vmap(qml.QNode(model, qml.device("default.qubit", qubits)), (None, 0))
-    seconds, gradient = jax_gradient(lambda w, x: node(w, x).sum(), (w, x), small=qubits <= 4)
-    times = {"JAX": seconds}
-    error = abs(ours(*case)()[1].sum(axis=(0, 1)) - gradient).max() / samples
+        return qml.expval(qml.pauli.string_to_pauli_word(label(case, whole)[::-1]))
 
     # Tapes go straight to the device, which spares Lightning the cost of a QNode and of autograd.
-    device, few = qml.device("lightning.qubit", qubits), x[:20]
+    device, few = qml.device("lightning.qubit", qubits), x[: 20 if qubits < 16 else 1]
     tapes = [qml.tape.make_qscript(model)(qml.numpy.array(w), row) for row in few]
     for tape in tapes:
         tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(False))
-    seconds = best_time(lambda: device.execute_and_compute_derivatives(tapes))
-    times["Lightning"] = seconds * samples / len(few)
-    return times, error
+    call = functools.partial(device.execute_and_compute_derivatives, tapes)
+    times = {"Lightning": best_time(call, BUDGET) * len(x) / len(few)}
+    if qubits < 16:
+        node = jax.vmap(qml.QNode(model, qml.device("default.qubit", qubits)), (None, 0))
+        times["JAX"], _ = jax_gradient(lambda w, x: node(w, x).sum(), (w, x), small=qubits <= 4)
+    return times, np.ravel(call()[1][0])
 
 
-def estimator_qnn(*case):
+def estimator_qnn(case):
     from qiskit.primitives import StatevectorEstimator
     from qiskit.quantum_info import SparsePauliOp
     from qiskit_machine_learning.neural_networks import EstimatorQNN
 
     settings, x, w = problem(*case)
-    observable, few = SparsePauliOp("Z".ljust(case[1], "I")), x[: 20 if case[1] == 1 else 2]
+    observable, few = SparsePauliOp(label(case, True)), x[: 20 if case[1] == 1 else 1]
     qnn = EstimatorQNN(
         **settings, observables=observable, estimator=StatevectorEstimator(), default_precision=0
     )
-    return best_time(lambda: (qnn.forward(few, w), qnn.backward(few, w)), 0.3) * len(x) / len(few)
+    seconds = best_time(lambda: (qnn.forward(few, w), qnn.backward(few, w)), BUDGET)
+    return seconds * len(x) / len(few)
 
 
 def run():
-    for case in CASES:
-        repeats = case[3] if case[1] >= 16 else 1
-        times, error = peers(*case[:3], case[3] // repeats)
-        times = {name: repeats * seconds for name, seconds in times.items()}
-        columns = {"Difference": f"{error:.0e}", "Ratio to EstimatorQNN": ""}
-        if case[0] == "re-uploading":
-            ratio = estimator_qnn(*case) / best_time(ours(*case))
-            columns["Ratio to EstimatorQNN"] = f"{float(f'{ratio:.2g}'):,.0f}×"
-        yield compare(f"{case[0]} {case[1:]}", ours, case, times, "3×", **columns)
+    jobs = [(case, True) for case in CASES] + [(case, False) for case in LAST_QUBIT_CASES]
+    mindquantum = mindquantum_gradients(
+        [(*problem(*case), label(case, whole)) for case, whole in jobs]
+    )
+    for (case, whole), (seconds, other) in zip(jobs, mindquantum, strict=True):
+        times, lightning = pennylane(case, whole)
+        times["MindQuantum"] = seconds
+        if case in CASES[:4:3]:
+            times["EstimatorQNN"] = estimator_qnn(case)
+        gradient = ours(case, whole)()[1][0, 0]
+        # Lightning lists its slopes in the order of the gates.
+        error = max(abs(gradient - other).max(), abs(np.sort(gradient) - np.sort(lightning)).max())
+        name = f"{case[0]} {case[1:]}" + ("" if whole else ", last qubit")
+        yield compare(name, ours, (case, whole), times, Difference=f"{error:.0e}")

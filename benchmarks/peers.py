@@ -1,6 +1,11 @@
-"""PennyLane and JAX as peers."""
+"""PennyLane, JAX and MindQuantum as peers."""
 
+import json
+import os
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -43,5 +48,29 @@ def jax_gradient(function, args, small):
         )
         gradients.append(np.asarray(call()[1]))
         if np.allclose(gradients[-1], gradients[0]):
-            times.append(best_time(call))
+            times.append(best_time(call, 0.3))
     return min(times), gradients[0]
+
+
+def mindquantum_gradients(jobs):
+    """Return MindQuantum's time and first gradient for each (settings, inputs, weights, label)."""
+    described = []
+    for settings, inputs, weights, label in jobs:
+        circuit = settings["circuit"]
+        names = {p: f"x{i}" for i, p in enumerate(settings["input_params"])}
+        names |= {p: f"w{i}" for i, p in enumerate(settings["weight_params"])}
+        gates = [
+            (
+                item.name,
+                [names.get(param, param) for param in item.params],
+                [circuit.find_bit(qubit).index for qubit in item.qubits],
+            )
+            for item in circuit.data
+        ]
+        described.append([gates, inputs.tolist(), weights.tolist(), label])
+    python = os.environ.get("MINDQUANTUM_PYTHON", sys.executable)
+    script = Path(__file__).with_name("mindquantum_peer.py")
+    done = subprocess.run(
+        [python, script], input=json.dumps(described), stdout=subprocess.PIPE, text=True, check=True
+    )
+    return json.loads(done.stdout.splitlines()[-1])

@@ -78,7 +78,7 @@ def _descend(
     first_block: int,
     end_block: int,
 ) -> None:
-    """Fill a row of ``out`` for each block: the energy, each angle's slope, and then the probes'."""
+    """Fill a row of ``out`` for each block: the energy, each angle's slope, then the probes'."""
     num_axes = len(tables.bounds) - 1
     state, adjoint = work[0], work[1]
     for block in range(first_block, end_block):

@@ -77,7 +77,7 @@ def fit_angles(
     rng: np.random.Generator,
     report: Callable[[], object],
 ) -> FittedCircuit:
-    """Return the best fit of any of the circuits, from several starts or until it is good enough."""
+    """Return the best fit of any of the circuits, from several starts or until one is enough."""
     objectives = [FreeEnergy(problem.terms, circuit, problem.product) for circuit in circuits]
     best = None
     for spread, number in ((s, n) for s in _SPREADS for n in range(len(circuits))):

@@ -67,7 +67,7 @@ def fit_circuit_qvi(
 
     Raises:
         TypeError: If ``circuit`` or ``backend`` is of another type.
-        ValueError: If the operator is not on qubits or is too large, or settings exclude each other.
+        ValueError: If the operator is not on qubits or is too large, or two settings conflict.
 
     Warns:
         AccuracyWarning: If the tolerance is missed, and you either set it or set no other limit.

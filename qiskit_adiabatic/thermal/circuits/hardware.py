@@ -1,4 +1,4 @@
-"""What a backend asks of a Gibbs circuit: its coupled pairs, and the depth that its noise allows."""
+"""What a backend asks of a Gibbs circuit: its coupled pairs, and the depth its noise allows."""
 
 import math
 from itertools import combinations
@@ -66,7 +66,7 @@ class Hardware:
         return [(a, b) for a, b in every_pair if frozenset([place[a], place[b]]) in edges]
 
     def best(self, designs: list[Design], max_cx: int | None) -> tuple[Design, float]:
-        """Return the design that is closest to the Gibbs state under the noise, and that fidelity."""
+        """Return the design closest to the Gibbs state under the noise, and that fidelity."""
         from qiskit_aer import AerSimulator  # Slow to import, and only a backend needs it.
 
         vectors = np.linalg.eigh(real_if_exact(self._problem.terms.to_matrix()))[1]
@@ -76,8 +76,11 @@ class Hardware:
             circuit = self._for_simulation(design, math.inf if max_cx is None else max_cx)
             if circuit is not None:
                 candidates.append((design, circuit))
-        simulator = AerSimulator.from_backend(self._backend, method="density_matrix")
-        result = simulator.run([circuit for _, circuit in candidates], shots=1).result()
+        simulator = self._backend
+        if not isinstance(simulator, AerSimulator):
+            simulator = AerSimulator.from_backend(simulator)
+        circuits = [circuit for _, circuit in candidates]
+        result = simulator.run(circuits, method="density_matrix", shots=1).result()
         states = [result.data(number)["density_matrix"].data for number in range(len(candidates))]
         fidelities = [_fidelity(gibbs_root.conj().T @ state @ gibbs_root) for state in states]
         winner = int(np.argmax(fidelities))

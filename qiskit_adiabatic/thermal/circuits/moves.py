@@ -115,7 +115,7 @@ class MovePool:
         return np.concatenate([np.linalg.eigvalsh(real_if_exact(block)) for block in blocks])
 
     def _as_real(self, matrix: sparse.csr_array) -> sparse.csr_array:
-        """Return a matrix as it acts on real parts, followed by imaginary parts if there are any."""
+        """Return a matrix as it acts on real parts, followed by any imaginary parts."""
         if self._is_real:
             return matrix.real
         blocks = [[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]

@@ -61,11 +61,13 @@ def check_a_random_operator(seed):
     odds = np.exp((levels[0] - levels) / (temperature or 1e-7))
     exact = DensityMatrix(vectors * odds / odds.sum() @ vectors.conj().T)
     matrix = state.density_matrix()
-    assert state_fidelity(matrix, exact, validate=False) > 1 - 2e-5
+    infidelity = 1 - state_fidelity(matrix, exact, validate=False)
+    assert infidelity < 2e-5
     np.testing.assert_allclose(prepared(state), matrix.data, atol=1e-9)
     along_track = state.initial_state().evolve(Operator(state.track().to_circuit()))
     np.testing.assert_allclose(along_track.data, matrix.data, atol=1e-9)
     assert num_cx(state.circuit()) <= EXACT_CX[width]
+    return infidelity
 
 
 @pytest.mark.parametrize("seed", range(20))
