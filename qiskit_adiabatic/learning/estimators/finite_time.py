@@ -20,11 +20,67 @@ from .objective import CircuitObjective
 
 MAX_TRAINED_DIM = 32  # every rotation of every sample is a dense exponential
 FEWER_LEVELS = "Training through the run needs dense matrices; use fewer qubits or levels."
-# The default weights of the infidelity. The firm one also keeps the ripple of a short run from being
-# fitted to noise. The paper's circuit cannot afford it, nor can margins that decoherence wears down.
+# The default weights of the infidelity. The firm one also keeps a short run's ripple from being
+# fitted to noise. The paper's circuit cannot afford it, nor can margins that decoherence erodes.
 FIRM_FIDELITY_WEIGHT = 20.0
 LIGHT_FIDELITY_WEIGHT = 3.0
-FEWER_LEVELS)
+_TOLERANCE = 1e-3  # of the runs during training; their true error is about a tenth of it
+_CHUNK_ENTRIES = 2**21  # rows times rotations times levels squared, in one run
+_DURATION_AIM = 0.96  # of max_duration; the rest is for the overshoot, and for new samples
+_DURATION_STIFFNESS = 10.0  # keeps the overshoot near 1%, and L-BFGS still takes long steps
+_AXIS_SPREAD = 1.0  # the length of the random vector that a start adds to each axis
+_START_ANGLE = 0.5  # a start's mean angles are uniform up to this; long turns lose the state
+_TIMINGS = {kind.__name__: kind for kind in (ConstantSpeed, Counterdiabatic, Resonant, SmoothRamp)}
+
+
+class Protocol(NamedTuple):
+    """How a model's tracks are run."""
+
+    timing: Timing
+    jump_operators: tuple[np.ndarray, ...] = ()
+
+    @classmethod
+    def read(cls, timing: Timing, jump_operators: Sequence[OperatorLike] | None) -> "Protocol":
+        """Return validated copies of these settings.
+
+        Returns:
+            The protocol, with dense jump operators.
+
+        Raises:
+            TypeError: If either is not what it should be.
+            ValueError: If the timing has free parameters, or a setting for each sample.
+        """
+        if not isinstance(timing, Timing):
+            raise TypeError(f"timing must be a timing such as ConstantSpeed(g=3), got {timing!r}.")
+        if timing.parameters or timing.batch_shape:
+            raise ValueError(f"timing must have one number for all samples, got {timing!r}.")
+        return cls(copy.deepcopy(timing), tuple(dense_jumps(jump_operators)))
+
+    def check_size(self, dim: int) -> None:
+        """Raise unless the jump operators act on this many levels."""
+        for jump in self.jump_operators:
+            if len(jump) != dim:
+                raise ValueError(
+                    f"jump_operators must act on the model's {dim} levels, got one on {len(jump)}. "
+                    "num_qubits or dim sets the model's size."
+                )
+
+
+# Counterdiabatic driving follows the ground state exactly, so it gives the ideal outputs.
+IDEAL = Protocol(Counterdiabatic(g=1))
+
+
+def dense_jumps(jump_operators: Sequence[OperatorLike] | None) -> list[np.ndarray]:
+    """Return a list of jump operators as read-only matrices."""
+    if jump_operators is None or (isinstance(jump_operators, Sequence) and not jump_operators):
+        return []
+    if not is_operator_list(jump_operators):
+        raise TypeError(f"jump_operators must be a list of operators, got {jump_operators!r}.")
+    matrices = []
+    for jump in jump_operators:
+        operator = as_operator(jump, "jump_operators")
+        size = operator.dim[0] if isinstance(operator, SparsePauliOp) else operator.shape[0]
+        _checks.within_limit(size, MAX_TRAINED_DIM, "The size of jump_operators", FEWER_LEVELS)
         if isinstance(operator, SparsePauliOp):
             operator = operator.to_matrix()
         matrices.append(read_only(operator.toarray() if sparse.issparse(operator) else operator))
