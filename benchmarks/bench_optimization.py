@@ -1,7 +1,7 @@
 """Optimised protocols: an X gate against qutip-qtrl's GRAPE, and Grover search against theory.
 
 The gate acts on the two lowest levels of a three-level transmon with an anharmonicity of
--2π × 0.3 GHz. It lasts 10 ns, and has two drives of 20 values each, bounded by 2π × 0.1 GHz. Ours
+-2π × 0.3 GHz. It lasts 10 ns, and has two drives of 20, 100 or 400 values each, bounded by 2π × 0.1 GHz. Ours
 are joined by straight lines, and GRAPE's are steps. Both searches start from the same five random
 pulses and stop at a process infidelity of 1e-6, which is checked by a separate run; the times are
 for all five. GRAPE's own error is one minus the square root of that fidelity, so it is asked for
@@ -23,21 +23,24 @@ from .harness import best_time, compare
 LOWER = np.diag([1, 2**0.5], 1)
 DRIFT = np.diag([0, 0, -2 * np.pi * 0.3])
 DRIVES = [(LOWER + LOWER.T) / 2, 1j * (LOWER.T - LOWER) / 2]
-BOUND, GATE_TIME, SLOTS, INFIDELITY = 2 * np.pi * 0.1, 10, 20, 1e-6
-STARTS = np.random.default_rng(0).uniform(-BOUND / 2, BOUND / 2, (5, 2, SLOTS))
+BOUND, GATE_TIME, INFIDELITY = 2 * np.pi * 0.1, 10, 1e-6
 ITEMS, SEARCH_TIME = 2**10, 100
+
+
+def starts(slots):
+    return np.random.default_rng(0).uniform(-BOUND / 2, BOUND / 2, (5, 2, slots))
 
 
 def gate_infidelity(unitary):
     return 1 - abs(unitary[0, 1] + unitary[1, 0]) ** 2 / 4
 
 
-def our_gate():
-    pulses = [ParameterVector(name, SLOTS) for name in "xy"]
+def our_gate(slots):
+    pulses = [ParameterVector(name, slots) for name in "xy"]
     transmon = TimeDependentHamiltonian([DRIFT, *zip(DRIVES, pulses, strict=True)], GATE_TIME)
     options = {"target": "X", "bounds": (-BOUND, BOUND), "infidelity": INFIDELITY}
     return lambda: [
-        optimize_schedule(transmon, initial_values=x.ravel(), **options) for x in STARTS
+        optimize_schedule(transmon, initial_values=x.ravel(), **options) for x in starts(slots)
     ]
 
 
@@ -52,7 +55,7 @@ def grape(start):
         [qutip.Qobj(drive) for drive in DRIVES],
         qutip.qeye(3),
         target,
-        num_tslots=SLOTS,
+        num_tslots=start.shape[1],
         evo_time=GATE_TIME,
         amp_lbound=-BOUND,
         amp_ubound=BOUND,
@@ -69,7 +72,10 @@ def grape(start):
 def of_steps(amplitudes):
     unitary = np.eye(3)
     for row in amplitudes:
-        unitary = expm(-1j * GATE_TIME / SLOTS * (DRIFT + np.tensordot(row, DRIVES, 1))) @ unitary
+        unitary = (
+            expm(-1j * GATE_TIME / len(amplitudes) * (DRIFT + np.tensordot(row, DRIVES, 1)))
+            @ unitary
+        )
     return unitary
 
 
@@ -88,15 +94,17 @@ def roland_cerf(u):
 
 
 def our_search():
-    return lambda: optimize_schedule(grover(), infidelity=1e-4)
+    return lambda: optimize_schedule(grover(), progress=False)
 
 
 def run():
-    ours = max(gate_infidelity(propagator(best.system).data) for best in our_gate()())
-    theirs = max(gate_infidelity(of_steps(grape(start))) for start in STARTS)
-    peers = {"qutip-qtrl GRAPE": best_time(lambda: [grape(start) for start in STARTS])}
-    yield compare("X gate", our_gate, (), peers, Infidelity=f"{ours:.0e} (peer {theirs:.0e})")
+    for slots in 20, 100, 400:
+        ours = max(gate_infidelity(propagator(best.system).data) for best in our_gate(slots)())
+        theirs = max(gate_infidelity(of_steps(grape(start))) for start in starts(slots))
+        peers = {"qutip-qtrl GRAPE": best_time(lambda n=slots: [*map(grape, starts(n))], 0.5)}
+        figures = f"{ours:.0e} (peer {theirs:.0e})"
+        yield compare(f"X gate, {slots} values", our_gate, (slots,), peers, Infidelity=figures)
     linear, local = (1 - evolve(grover(schedule)).fidelity for schedule in (None, roland_cerf))
     best = 1 - evolve(our_search()().system).fidelity
-    figures = f"{best:.0e} (Roland and Cerf {local:.0e}; linear {linear:.2f})"
+    figures = f"{best:.3f} (Roland and Cerf {local:.3f}; linear {linear:.3f})"
     yield compare("Grover search, 10 qubits", our_search, Infidelity=figures)

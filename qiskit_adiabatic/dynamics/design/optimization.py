@@ -178,7 +178,7 @@ def optimize_schedule(
             goal = _checks.positive(goal, "infidelity", or_zero=True)
         loss = _Loss(evaluate, system, smoothness, is_fidelity=observable is None)
         generator = np.random.default_rng(seed)
-        searches: list[_Search] = []
+        searches: list[_Attempt] = []
         for given in [initial_values] + [None] * (num_starts - 1):
             first = _starting_point(loss, parameters, given, limits, goal, generator)
             searches.append(_descend(loss, first, limits, goal, max_iterations, bar))
@@ -245,7 +245,7 @@ class _Loss:
         return self._figure
 
 
-class _Search(NamedTuple):
+class _Attempt(NamedTuple):
     """One descent: where it began and ended, and the figure of merit on the way."""
 
     first: np.ndarray
@@ -257,7 +257,7 @@ class _Search(NamedTuple):
 
 def _descend(
     loss: _Loss, first: np.ndarray, limits: Bounds, goal: float, max_iterations: int, bar: Any
-) -> _Search:
+) -> _Attempt:
     history = [loss.figure(first)]
 
     def report(values: np.ndarray, current: float) -> None:
@@ -279,7 +279,7 @@ def _descend(
         report=report,
     )
     history[-1] = loss.figure(best)
-    return _Search(first, best, current, history, converged or current <= goal)
+    return _Attempt(first, best, current, history, converged or current <= goal)
 
 
 def _roughness(hamiltonian: TimeDependentHamiltonian, rows: np.ndarray) -> tuple[float, np.ndarray]:
