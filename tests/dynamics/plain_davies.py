@@ -22,8 +22,9 @@ def slope(hamiltonian, couplings, rate, shift, rho):
     energies, vectors = np.linalg.eigh(hamiltonian)
     gaps = energies - energies[:, None]
     ascending = np.sort(gaps.ravel())
-    frequencies = ascending[np.append(True, np.diff(ascending) > 1e-9)]
-    masks = abs(gaps - frequencies[:, None, None]) <= 1e-9
+    tie = 1e-10 * ascending[-1]
+    frequencies = ascending[np.append(True, np.diff(ascending) > tie)]
+    masks = frequencies.searchsorted(gaps, "right") - 1 == np.arange(len(frequencies))[:, None, None]
     jumps = vectors @ (masks[:, None] * (vectors.conj().T @ couplings @ vectors)) @ vectors.conj().T
     adjoints = jumps.conj().swapaxes(-1, -2)
     squares = (adjoints @ jumps).sum(axis=1)
@@ -33,7 +34,7 @@ def slope(hamiltonian, couplings, rate, shift, rho):
     return -1j * (total @ rho - rho @ total) + refill - (decay @ rho + rho @ decay) / 2
 
 
-def integrate(sweep, couplings, bath, state, times, tolerance=1e-9):
+def integrate(sweep, couplings, bath, state, times, tolerance=1e-10):
     """Return the density matrices at these times, by DOP853 in the laboratory's basis."""
     shift = bath._shift_function(50)
     rho = np.outer(state, state.conj()).astype(complex)
