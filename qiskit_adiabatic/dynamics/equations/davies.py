@@ -78,14 +78,17 @@ class Dissipator:
 
     def __call__(self, rho: np.ndarray) -> np.ndarray:
         """Return the rate of change of a density matrix that is written in the eigenbasis."""
-        half = self.decay.diagonal()[:, None] * rho if self._is_simple else self.decay @ rho
-        add_jumps(*self._groups, self._half_rates, rho, half)
+        half = self._half(rho)
         return half + half.conj().T
 
-    def in_basis(self, vectors: np.ndarray, rho: np.ndarray) -> np.ndarray:
-        """Return that rate of change in a basis in which these columns are the eigenvectors."""
-        adjoint = vectors.conj().T
-        return vectors @ self(adjoint @ rho @ vectors) @ adjoint
+    def on_any_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        """Return the same for a matrix that need not be Hermitian, with twice the work."""
+        return self._half(matrix) + self._half(matrix.conj().T.copy()).conj().T
+
+    def _half(self, rho: np.ndarray) -> np.ndarray:
+        half = self.decay.diagonal()[:, None] * rho if self._is_simple else self.decay @ rho
+        add_jumps(*self._groups, self._half_rates, rho, half)
+        return half
 
 
 class Davies(Equation):
@@ -125,9 +128,9 @@ class Davies(Equation):
         def slope(time: float, rho: np.ndarray) -> np.ndarray:
             matrix = hamiltonian.matrices(time)
             dissipator = Dissipator(matrix, couplings, response)
-            return -1j * (matrix @ rho - rho @ matrix) + dissipator.in_basis(
-                dissipator.vectors, rho
-            )
+            vectors, adjoint = dissipator.vectors, dissipator.vectors.conj().T
+            from_baths = vectors @ dissipator(adjoint @ rho @ vectors) @ adjoint
+            return -1j * (matrix @ rho - rho @ matrix) + from_baths
 
         return slope
 

@@ -22,6 +22,7 @@ from qiskit_adiabatic import (
     evolve,
 )
 from qiskit_adiabatic.annealing import maxcut, transverse_field
+from qiskit_adiabatic.dynamics.methods.baths import interaction
 from qiskit_adiabatic.thermal import fit_qvi
 from tests.dynamics.plain_davies import integrate, spin_glass, z_on_each
 
@@ -201,3 +202,24 @@ def test_too_few_levels_are_reported():
 def test_bad_input_is_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         evolve(spin_glass(2, 5), **options)
+
+
+@pytest.mark.parametrize("hamiltonian", [RING, transverse_field(3)], ids=["ring", "field"])
+def test_a_pause_is_the_same_whether_it_is_exponentiated_or_integrated(hamiltonian, monkeypatch):
+    still = TimeDependentHamiltonian([hamiltonian], 5)
+    options = {"initial_state": "0+r", "bath": BATH, "times": [1, 2, 2, 4.5]}
+    exact = evolve(still, **options)
+    monkeypatch.setattr(interaction, "_MAX_BLOCK", 0)
+    assert_allclose(evolve(still, **options).states, exact.states, atol=1e-6)
+
+
+def test_square_pulses_given_as_a_function():
+    def in_function(t):
+        return 1.0 if 0.7 <= t < 1.3 else 0.0
+
+    in_samples = ([0, 0.7, 0.7, 1.3, 1.3, 3], [0, 0, 1, 1, 0, 0])
+    first, second = (
+        evolve(TimeDependentHamiltonian(["Z", ("X", pulse)], 3), bath=BATH)
+        for pulse in (in_function, in_samples)
+    )
+    assert_allclose(first.final_state, second.final_state, atol=1e-9)

@@ -19,7 +19,8 @@ from ....algebra import Hermitian
 from ....linalg import LevelSolver, MatrixFree
 from ...equations.davies import Davies, Dissipator, stacked, widest_transition
 from ...systems.hamiltonian import TimeDependentHamiltonian
-from .interaction import BathStep, OpenSystem, follow_stretch
+from .interaction import BathStep, follow_stretch
+from .open_system import OpenSystem
 from .stretches import Stretch, split_run
 
 FIRST_NUM_LEVELS = 16
@@ -30,6 +31,7 @@ _NODES = (1 + np.polynomial.chebyshev.chebpts1(3)) / 2  # within a window
 _INDEPENDENT = 1e-6  # the least singular value of the levels that adds a direction to their span
 _NARROWEST = 1e-4  # window, as a share of its stretch
 _EARLY_SHARE = 0.25  # of the leakage allowed, which may be spent at once; the rest comes with time
+_CHECKS_IN_A_PAUSE = 16  # of the leak, at times that double
 _NEGLIGIBLE_WEIGHT = 1e-12
 
 
@@ -165,7 +167,7 @@ class LowestLevels:
             raise ValueError(f"The state lies outside the lowest {self.num_levels} levels.")
         system = _Projection(self, span)
         states, time, flux = [], window.start, 0.0
-        for step in follow_stretch(system, window, rho / held, times):
+        for step in follow_stretch(system, window, rho / held, times, _CHECKS_IN_A_PAUSE):
             new_flux, above = system.leaks(step)
             lifted = (flux + new_flux) / 2 * (step.time - time)
             leak = _Leak(leak.gone + lifted, max(leak.above, above))

@@ -10,19 +10,18 @@ import numpy as np
 from .... import _checks
 from ...._progress import progress_bar
 from ....exceptions import TruncationWarning, warn
-from ...equations.davies import Davies, compact, widest_transition
+from ...equations.davies import Davies, compact
 from ...mixtures import Average, MixtureEvolution, Reader, read_observable
 from ...result import Evolution
 from ...systems.hamiltonian import TimeDependentHamiltonian
 from ...systems.states import as_columns
-from ...systems.terms import norm_bound
 from ..base import Method, Problem, Record, Solution
-from .interaction import OpenSystem, follow_stretch
+from .interaction import follow_stretch
 from .lowest import LowestLevels, SpanState
+from .open_system import OpenSystem
 from .stretches import split_run
 
 MAX_AUTOMATIC_WHOLE_DIM = 256  # beyond it, only the lowest levels are kept unless more are needed
-MAX_DECAYS = 10**6
 DEFAULT_MAX_LEAKAGE = 1e-3
 _TOLERANCE = 1e-6
 
@@ -158,16 +157,9 @@ def _solve_lowest(
 def _hamiltonian_and_times(
     problem: Problem, sample: int
 ) -> tuple[TimeDependentHamiltonian, np.ndarray]:
-    """Return one sample's H(t) and its times, and refuse a run that would take far too long."""
-    hamiltonian, equation = problem.hamiltonian(sample), cast(Davies, problem.equation)
-    times = problem.times[sample].clip(hamiltonian.start, hamiltonian.stop)
-    moving = sum(s.stop - s.start for s in split_run(hamiltonian, times[-1]) if not s.is_pause)
-    frequencies = widest_transition(hamiltonian) * np.linspace(-1, 1, 33)
-    strength = max(norm_bound(coupling.data) for coupling in equation.couplings) ** 2
-    decays = round(moving * strength * equation.bath.rate(frequencies).max())
-    what = "The bath's fastest rate, times the time in which H changes,"
-    _checks.within_limit(decays, MAX_DECAYS, what, "Check their units.")
-    return hamiltonian, times
+    """Return one sample's H(t) and its times. A track's may be rounded differently."""
+    hamiltonian = problem.hamiltonian(sample)
+    return hamiltonian, problem.times[sample].clip(hamiltonian.start, hamiltonian.stop)
 
 
 INTERACTION = Method("interaction", _refusal, _solve, ("num_levels", "max_leakage"), _TOLERANCE)
