@@ -1,7 +1,7 @@
 """Thermal states of particles and of small operators.
 
 `fit_qvi` gets only the potential, and its time includes finding the wells, choosing the basis and
-checking convergence. The peer is a sinc grid, diagonalised by SciPy's `eigh` in one dimension and
+checking convergence. In two and three dimensions its `tolerance` is the peer's. The peer is a sinc grid, diagonalised by SciPy's `eigh` in one dimension and
 by matrix-free `eigsh` in more, and is told the number of levels. The refined grid does what a user
 would: from a box of ±4 and a step of 0.7, it widens the box or shortens the step by a quarter
 until neither moves a level by the accuracy aimed for. The tuned grid is given a good box and the
@@ -11,7 +11,6 @@ Errors are the largest over the levels, against a finer grid. `gibbs_state` is s
 """
 
 import itertools
-import warnings
 from functools import partial
 
 import numpy as np
@@ -37,11 +36,11 @@ def space(x, y, z):
 
 
 CHAINS = {"Ising": {"ZZ": -1, "X": -0.8}, "Heisenberg": {"XX": 1, "YY": 1, "ZZ": 1}}
-PARTICLES = [  # name, potential, dim, temperature, num_states, the box's half-width, accuracy, time
-    ("The paper's well, T = 1", well, 1, 1, None, 7, 1e-8, "1 s"),
-    ("The paper's well, T = 3", well, 1, 3, None, 8, 1e-8, "1 s"),
-    ("Coupled 2-D well, ten levels", plane, 2, 0.3, 10, 6.5, 1e-7, "5 s"),
-    ("Coupled 3-D well, ten levels", space, 3, 0.3, 10, 5, 1e-5, "60 s"),
+PARTICLES = [  # name, potential, dim, temperature, num_states, the box's half-width, accuracy
+    ("The paper's well, T = 1", well, 1, 1, None, 7, 1e-8),
+    ("The paper's well, T = 3", well, 1, 3, None, 8, 1e-8),
+    ("Coupled 2-D well, ten levels", plane, 2, 0.3, 10, 6.5, 1e-7),
+    ("Coupled 3-D well, ten levels", space, 3, 0.3, 10, 5, 1e-5),
 ]
 
 
@@ -78,9 +77,9 @@ def refined_levels(potential, dim, count, accuracy):
             return best
 
 
-def prepare_fit(potential, dim, temperature, num_states):
-    warnings.simplefilter("ignore")
-    return lambda: fit_qvi(Particle(potential, dim=dim), temperature, num_states=num_states)
+def prepare_fit(potential, dim, temperature, num_states, tolerance):
+    settings = {"num_states": num_states, "tolerance": tolerance}
+    return lambda: fit_qvi(Particle(potential, dim=dim), temperature, **settings)
 
 
 def chain(name, n):
@@ -108,8 +107,8 @@ def by_eigh(operator):
 
 
 def run():
-    for name, potential, dim, temperature, num_states, half_width, accuracy, target in PARTICLES:
-        args = potential, dim, temperature, num_states
+    for name, potential, dim, temperature, num_states, half_width, accuracy in PARTICLES:
+        args = potential, dim, temperature, num_states, accuracy if dim > 1 else None
         levels = prepare_fit(*args)().energies
         peer = partial(grid_levels, potential, dim, len(levels))
         exact = peer(half_width + 1.5, {1: 300, 2: 64, 3: 32}[dim])
@@ -119,11 +118,9 @@ def run():
         tuned = partial(peer, half_width, points)
         refined = partial(refined_levels, potential, dim, len(levels), accuracy)
         ours = abs(levels - exact).max()
-        for label, call, goal in ("refined grid", refined, target), ("tuned grid", tuned, ""):
+        for label, call in ("refined grid", refined), ("tuned grid", tuned):
             errors = f"{ours:.0e} (peer {abs(call() - exact).max():.0e})"
-            yield compare(
-                name, prepare_fit, args, {label: best_time(call, 0.3)}, goal, Error=errors
-            )
+            yield compare(name, prepare_fit, args, {label: best_time(call, 0.3)}, Error=errors)
     for name in CHAINS:
         for n in 8, 10:
             operator = chain(name, n)
@@ -132,4 +129,4 @@ def run():
             }
             error = abs(gibbs_state(operator, 1).data - by_expm(operator)).max()
             case = f"`gibbs_state`, {name}, {n} qubits"
-            yield compare(case, prepare_gibbs, (name, n), peers, "2×", Error=f"{error:.0e}")
+            yield compare(case, prepare_gibbs, (name, n), peers, Error=f"{error:.0e}")

@@ -1,5 +1,6 @@
 """Quantum variational inference: the density matrix of least free energy."""
 
+from dataclasses import replace
 from typing import Any
 
 from .. import _checks
@@ -88,7 +89,7 @@ def fit_qvi(
     state: VariationalState
     if isinstance(system, Particle):
         state = fit_particle(
-            system,
+            replace(system),  # The potential may have changed since its wells were found.
             temperature,
             num_states=num_states,
             basis=basis,

@@ -13,7 +13,7 @@ from .elements.solver import solve_line
 from .family import BasisLike, FlowedBasis, FlowLike
 from .matrices import wall_weights
 from .particle import Particle
-from .request import TOLERANCES, Request, KeptStates
+from .request import TOLERANCES, KeptStates, Request
 from .state import ParticleState
 from .tables import SplinePotential
 from .variational.descent import LEAST_WEIGHT, descend_in_basis
@@ -42,7 +42,6 @@ def fit_particle(
     progress: bool = True,
 ) -> ParticleState:
     """Choose the procedure that the settings of :func:`fit_qvi` call for, and run it."""
-    particle = replace(particle)  # The potential may have changed since its wells were found.
     with one_blas_thread():
         landscape = particle.landscape
         request = Request(particle, temperature, num_states, tolerance or TOLERANCES[particle.dim])
@@ -107,7 +106,9 @@ def _start(layout: Layout, progress: bool) -> tuple[FlowedBasis, KeptStates | No
     return converged.space, converged
 
 
-def _with_box_errors(request: Request, solution: KeptStates, remedy: str | None = None) -> KeptStates:
+def _with_box_errors(
+    request: Request, solution: KeptStates, remedy: str | None = None
+) -> KeptStates:
     """Add the errors that a Fourier box causes. Warn of them, or of others that have a remedy."""
     scales = request.scales(solution.levels)
     walls = wall_weights(solution.space, solution.vectors)

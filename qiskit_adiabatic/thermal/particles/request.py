@@ -55,6 +55,12 @@ class Request:
         """The wells of the potential."""
         return self.particle.landscape
 
+    def thermal_height(self) -> float:
+        """Estimate the height above which the levels hold less weight than the tolerance."""
+        # The density of levels grows with the dimension, and their weight falls more slowly.
+        exponent = 3 * (self.particle.dim - 1) - np.log(self.tolerance)
+        return self.landscape.height_of(2) + self.temperature * exponent
+
     def scales(self, levels: np.ndarray) -> np.ndarray:
         """Return the heights to which errors are relative. A free rotor's lowest level has none."""
         return np.maximum(abs(levels), self.landscape.zero_points[0] / 10)

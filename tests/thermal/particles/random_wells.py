@@ -38,6 +38,7 @@ def lobatto_levels(potential, edges, points):
     slopes -= np.diag(slopes.sum(axis=1))
     size = (len(edges) - 1) * (points - 1) + 1
     matrix, masses = np.zeros((size, size)), np.zeros(size)
+    shift = 50 - potential(np.linspace(edges[0], edges[-1], 100)[1:-1]).min()
     for k, (start, half) in enumerate(zip(edges, np.diff(edges) / 2, strict=False)):
         own = slice(k * (points - 1), k * (points - 1) + points)
         values = potential(np.clip(start + half * (1 + t), start + 1e-14, edges[k + 1] - 1e-14))
@@ -47,7 +48,7 @@ def lobatto_levels(potential, edges, points):
         masses[own] += half * weights
     # The low levels of the inverse problem are free of the rounding of the grid's huge top level.
     matrix, masses = matrix[1:-1, 1:-1], np.diag(masses[1:-1])
-    return 1 / eigh(masses, matrix + 100 * masses, eigvals_only=True)[::-1] - 100
+    return 1 / eigh(masses, matrix + shift * masses, eigvals_only=True)[::-1] - shift
 
 
 def _bumps(rng, low, high):

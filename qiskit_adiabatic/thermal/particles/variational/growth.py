@@ -69,7 +69,7 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
                 return _solution(layout, trial, errors, shifts, count)
 
             shells = math.log(np.clip(worst / goal, 1, 1e30)) / math.log(gain)
-            growth = min(growth * _SHELLS[dim] ** min(0.5 + 1.3 * shells, 1 + 2 / dim), largest)
+            growth = min(growth * _SHELLS[dim] ** min(0.3 + 1.15 * shells, 1 + 2 / dim), largest)
             tries += 1
 
 

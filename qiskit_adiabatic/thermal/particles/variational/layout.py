@@ -124,9 +124,7 @@ class Layout:
         elif request.num_states:
             height = landscape.height_of(request.num_states + 1)
         else:
-            # The density of levels grows with the dimension, and their weight falls more slowly.
-            exponent = 3 * (request.particle.dim - 1) - np.log(request.tolerance)
-            height = landscape.height_of(2) + request.temperature * exponent
+            height = request.thermal_height()
         # A shallower well is filled too if its softer walls leave it a level as low.
         grounds = landscape.heights + (request.particle.kinetic_scales / landscape.lengths**2).sum(
             1

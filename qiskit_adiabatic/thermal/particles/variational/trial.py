@@ -15,6 +15,7 @@ from .energy import hamiltonian, heights_at, potential_action, potential_rules
 from .layout import Layout
 
 _FINE_POINTS = {2: 1280, 3: 180}  # by dimension: on each axis, to integrate a rough potential
+_EXTRA_NODES = {2: 12, 3: 8}  # and of a Gauss rule, beyond the usual excess
 _WORTH_SECTORS = 120  # A smaller matrix is diagonalised faster than it is split.
 _WORTH_A_THREAD = 1000  # functions in a block, which take a few tenths of a second
 _STATES_AT_ONCE = 32
@@ -76,7 +77,7 @@ class Trial:
         if self._is_rough:
             points = _FINE_POINTS[space.dim]
             return even_rules(space, 2 * int(0.35 * points) if is_check else points)
-        return gauss_rules(space, extra=15 if is_check else 12)
+        return gauss_rules(space, extra=_EXTRA_NODES[space.dim] + (3 if is_check else 0))
 
     def _find_sectors(self) -> np.ndarray:
         """Return a mask for each set of parities that H couples to no other."""
