@@ -109,11 +109,14 @@ def refined_dvr(potential, settings):
 
 
 def shooting(potential, settings, box):
+    def doubled(x):  # pyslise solves −ψ'' + Vψ = Eψ.
+        return 2 * potential(x)
+
     if "period" in settings:
-        found = pyslise.PyslisePeriodic(potential, *box, ACCURACY).eigenvaluesByIndex(0, COUNT)
-        return np.array([level for _, level, count in found for _ in range(count)])[:COUNT]
-    problem = pyslise.Pyslise(potential, box[0], box[-1], ACCURACY, box[1:-1])
-    return np.array([level for _, level in problem.eigenvaluesByIndex(0, COUNT, (0, 1))])
+        found = pyslise.PyslisePeriodic(doubled, *box, ACCURACY).eigenvaluesByIndex(0, COUNT)
+        return np.array([level / 2 for _, level, count in found for _ in range(count)])[:COUNT]
+    problem = pyslise.Pyslise(doubled, box[0], box[-1], ACCURACY, box[1:-1])
+    return np.array([level / 2 for _, level in problem.eigenvaluesByIndex(0, COUNT, (0, 1))])
 
 
 def prepare_fit(name):

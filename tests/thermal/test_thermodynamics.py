@@ -56,6 +56,27 @@ def test_force_fields():
     assert (abs(field.expectations - exact.expectations) <= field.errors.expectations).all()
 
 
+def test_paths_take_over_where_levels_are_too_many():
+    temperatures = np.array([40.0, 0.3])
+    plane = Particle(lambda x, y: (x * x + y * y) / 2, dim=2)
+    curve = thermodynamics(plane, temperatures, observables=lambda x, y: x * x, seed=0)
+    values, errors = tables(curve)
+    exact = oscillator(temperatures)
+    assert curve.method == "levels and paths"
+    assert (abs(values - 2 * exact) < 4 * errors).all()
+    assert (abs(curve.expectations - exact[1]) < 4 * curve.errors.expectations).all()
+    assert errors[:, 1].max() < 1e-5 and (errors[:, 0] < 0.1 * abs(values[:, 0])).all()
+
+
+def test_paths_of_a_force_field_agree_with_its_levels():
+    field, observable = ForceField([1.0], {(0, 0, 0, 0): 0.1}), {(0, 0): 1}
+    summed = thermodynamics(field, 1, observables=observable, method="levels")
+    sampled = thermodynamics(field, 1, observables=observable, method="paths", seed=0)
+    values, errors = tables(sampled)
+    assert (abs(values - next(tables(summed))) < 4 * errors).all()
+    assert abs(sampled.expectations - summed.expectations) < 4 * sampled.errors.expectations
+
+
 def test_a_qubit():
     temperatures = np.array([2.0, 0.5])
     curve = thermodynamics("Z", temperatures, observables="Z")
@@ -79,6 +100,11 @@ def test_a_curve_holds_its_own_temperatures():
         ("Z", [], {}, ValueError, "temperatures"),
         ("Z", [1, -1], {}, ValueError, "temperatures"),
         ("Z", [np.nan], {}, ValueError, "temperatures"),
+        ("Z", 1, {"method": "paths"}, TypeError, "apply only"),
+        (Particle(abs), 1, {"method": "paths", "tolerance": 0.1}, TypeError, "ignored"),
+        (Particle(abs), 1, {"method": "levels", "seed": 0}, TypeError, "ignored"),
+        (Particle(abs), 0, {"method": "paths"}, ValueError, "positive"),
+        (Particle(abs), 1e6, {"method": "levels"}, ValueError, "number of levels"),
         (np.square, 1, {}, TypeError, "Particle"),
         (Particle(np.square), 1, {"observables": ["Z"]}, TypeError, "function"),
     ],

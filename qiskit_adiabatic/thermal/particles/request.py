@@ -13,6 +13,7 @@ from .particle import Particle
 TOLERANCES = {1: 1e-11, 2: 1e-9, 3: 1e-6}  # by dimension
 MAX_LEVELS = 3000
 REMEDY = "Lower the temperature, raise tolerance, or keep fewer states with num_states."
+TOO_HOT_REMEDY = f"{REMEDY} For averages alone, use thermodynamics, which samples paths."
 
 # Where the tolerance is out of reach, levels are kept if they are right to this share of their
 # height, as long as the others hold little weight. Beyond the last share, the fit warns.

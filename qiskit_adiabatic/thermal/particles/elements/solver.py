@@ -7,7 +7,7 @@ import numpy as np
 from .... import _checks
 from ...._progress import progress_bar
 from ..landscape import LineLandscape
-from ..request import MAX_LEVELS, REMEDY, Request, KeptStates
+from ..request import MAX_LEVELS, TOO_HOT_REMEDY, KeptStates, Request
 from . import reference
 from .basis import ElementBasis
 from .chain import Chain, States
@@ -85,7 +85,7 @@ def _weyl_count(request: Request, height: float) -> float:
 def _refuse_too_many(request: Request, ceiling: float) -> None:
     if not request.num_states:
         count = round(_weyl_count(request, ceiling))
-        _checks.within_limit(count, MAX_LEVELS, "The number of levels", REMEDY)
+        _checks.within_limit(count, MAX_LEVELS, "The number of levels", TOO_HOT_REMEDY)
 
 
 def _needed_ceiling(request: Request, levels: np.ndarray, ceiling: float) -> float:

@@ -22,7 +22,7 @@ from ..family import (
 from ..landscape.base import NEAR_THE_RIM
 from ..matrices import gauss_rules
 from ..optimize import minimize_energy
-from ..request import MAX_LEVELS, REMEDY, TOLERANCES, Request
+from ..request import MAX_LEVELS, REMEDY, TOLERANCES, TOO_HOT_REMEDY, Request
 from .energy import energy, even_moments
 
 # By dimension: the functions on each axis beyond those that the levels along it need.
@@ -85,7 +85,7 @@ class Layout:
         """Refuse more levels than a basis can hold, or far more than an open well does."""
         request = self.request
         count = request.num_states or round(estimate)
-        _checks.within_limit(count, MAX_LEVELS, "The number of levels", REMEDY)
+        _checks.within_limit(count, MAX_LEVELS, "The number of levels", TOO_HOT_REMEDY)
         if self._height == NEAR_THE_RIM * request.landscape.rim and count > 2 * estimate + 3:
             raise ValueError(
                 f"potential levels off or falls away {request.landscape.rim:.3g} above its "
