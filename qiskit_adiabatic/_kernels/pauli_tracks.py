@@ -15,12 +15,12 @@ from .lanes import WIDTH, Lanes, aligned_zeros, load, parity, sincos, splat, sto
 from .threads import spread
 from .tracks import chebyshev_terms
 
-_PAIR_SECONDS = 1.5e-9  # measured, for one amplitude of a block under one string
-_MAX_CALL_SECONDS = 0.2  # so that Ctrl-C is seen
+PAIR_SECONDS = 1.5e-9  # measured, for one amplitude of a block under one string
+MAX_CALL_SECONDS = 0.2  # so that Ctrl-C is seen
 
 
 @inline
-def _mix(state: np.ndarray, x: int, z: int, keep: Lanes, turn: Lanes) -> None:
+def mix(state: np.ndarray, x: int, z: int, keep: Lanes, turn: Lanes) -> None:
     """Multiply the state by ``keep - i turn P``."""
     size, minus = len(state) // 2, 0.0 - turn
     lowest_flip = x & -x
@@ -41,12 +41,12 @@ def _mix(state: np.ndarray, x: int, z: int, keep: Lanes, turn: Lanes) -> None:
 
 
 @kernel
-def _rotate(strings: np.ndarray, angles: np.ndarray, sense: int, state: np.ndarray) -> None:
+def rotate(strings: np.ndarray, angles: np.ndarray, sense: int, state: np.ndarray) -> None:
     """Apply the rotations to one block in order, or with a ``sense`` of -1 undo them."""
     for g in range(len(strings)):
         k = g if sense > 0 else len(strings) - 1 - g
         sine, cosine = sincos(0.5 * sense * load(angles, k))
-        _mix(state, strings[k, 0], strings[k, 1], cosine, sine)
+        mix(state, strings[k, 0], strings[k, 1], cosine, sine)
 
 
 @kernel
@@ -78,9 +78,9 @@ def _steps(
         for k in range(chebyshev_terms(radius), -1, -1):
             double = 2.0 if k else 1.0
             scale, weight = double / radius, double * bessel
-            _rotate(strings[:-1], angles, 1, image)
-            _mix(image, strings[-1, 0], strings[-1, 1], splat(0.0), scale * phi)
-            _rotate(strings[:-1], angles, -1, image)
+            rotate(strings[:-1], angles, 1, image)
+            mix(image, strings[-1, 0], strings[-1, 1], splat(0.0), scale * phi)
+            rotate(strings[:-1], angles, -1, image)
             for row in range(len(state)):
                 # A factor -i swaps the real and imaginary rows, and negates the imaginary one.
                 rate = (-scale if row % 2 else scale) * levels[row // 2] * tau
@@ -96,24 +96,26 @@ def _steps(
             store(state, row, load(near, row) / total)
 
 
-def _as_blocks(states: np.ndarray) -> np.ndarray:
+def as_blocks(states: np.ndarray) -> np.ndarray:
+    """Return blocks for ``(samples, D)`` states."""
     return to_blocks(states.T[None] + 0j)
 
 
-def _as_rows(blocks: np.ndarray, num_samples: int) -> np.ndarray:
+def as_rows(blocks: np.ndarray, num_samples: int) -> np.ndarray:
+    """Undo :func:`as_blocks`."""
     return from_blocks(blocks, num_samples, is_complex=True)[0].T
 
 
 def rotated(strings: np.ndarray, angles: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Return ``(samples, D)`` states after rotations by ``(strings, samples)`` angles."""
-    blocks, angle_blocks = _as_blocks(states), to_blocks(angles[None])
+    blocks, angle_blocks = as_blocks(states), to_blocks(angles[None])
 
     def task(first: int, stop: int) -> None:
         for block in range(first, stop):
-            _rotate(strings, angle_blocks[block], 1, blocks[block])
+            rotate(strings, angle_blocks[block], 1, blocks[block])
 
-    spread(task, len(blocks), _PAIR_SECONDS * len(blocks) * len(strings) * states.shape[1])
-    return _as_rows(blocks, len(states))
+    spread(task, len(blocks), PAIR_SECONDS * len(blocks) * len(strings) * states.shape[1])
+    return as_rows(blocks, len(states))
 
 
 def stepped(
@@ -134,18 +136,18 @@ def stepped(
         states: The amplitudes before it, as ``(samples, D)``.
         shares: The part of its angle that each step covers.
     """
-    blocks, angle_blocks = _as_blocks(states), to_blocks(angles[None])
+    blocks, angle_blocks = as_blocks(states), to_blocks(angles[None])
     times = to_blocks(durations[None, None] / len(shares))
     radius = (levels.max() * durations.max() + abs(angles[-1]).max() / 2) / len(shares)
-    step_seconds = _PAIR_SECONDS * chebyshev_terms.py_func(radius) * 2 * len(strings) * len(levels)
+    step_seconds = PAIR_SECONDS * chebyshev_terms.py_func(radius) * 2 * len(strings) * len(levels)
 
     def task(some: np.ndarray, first: int, stop: int) -> None:
         work = aligned_zeros(3, blocks.shape[1])
         for block in range(first, stop):
             _steps(levels, strings, angle_blocks[block], times[block, 0], some, blocks[block], work)
 
-    stride = 1 + int(_MAX_CALL_SECONDS / step_seconds)
+    stride = 1 + int(MAX_CALL_SECONDS / step_seconds)
     for start in range(0, len(shares), stride):
         some = shares[start : start + stride]
         spread(partial(task, some), len(blocks), len(blocks) * len(some) * step_seconds)
-    return _as_rows(blocks, len(states))
+    return as_rows(blocks, len(states))

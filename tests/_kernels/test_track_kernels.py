@@ -9,7 +9,14 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
-from qiskit_adiabatic._kernels import bloch_tracks, blocks, pauli_tracks, pointer, tracks
+from qiskit_adiabatic._kernels import (
+    bloch_tracks,
+    blocks,
+    pauli_slopes,
+    pauli_tracks,
+    pointer,
+    tracks,
+)
 from qiskit_adiabatic._kernels.level_tracks import LevelTracks
 from qiskit_adiabatic._kernels.open_tracks import Generator, OpenTracks
 from qiskit_adiabatic.dynamics.methods.track_gradients.matrix_tracks import MatrixTracks
@@ -183,3 +190,24 @@ def test_pointer_steps(rng):
         twin = solve_ivp(slope, (0, 1), twin.ravel(), "DOP853", rtol=1e-12, atol=1e-12).y[:, -1]
     assert_allclose(ours.ravel(), twin, atol=1e-9)
     assert sum(done) == 2
+
+
+@pytest.mark.parametrize("shares", [np.ones(1), SHARES])
+def test_pauli_slopes(rng, shares):
+    """The twin is a central difference of the forward kernels, which are checked above."""
+    strings = np.array([[0b01, 0b01], [0b10, 0b01], [0b00, 0b11], [0b11, 0b10]])
+    levels, inputs = np.array([-1, 0.3, 1, 0]), 3 * rng.random((5, NUM_SAMPLES))
+    start, costates = random_complex(rng, 2, NUM_SAMPLES, 4)
+
+    def forwards(table):
+        middle = pauli_tracks.stepped(levels, strings, table[:4], table[4], start, shares)
+        return middle, pauli_tracks.rotated(strings, table[:4], middle)
+
+    middle, end = forwards(inputs)
+    pulled, by_turning = pauli_slopes.unrotated(strings, inputs[:4], end, costates)
+    leg = levels, strings, inputs[:4], inputs[4], (start, middle)
+    pulled, by_steps, by_time = pauli_slopes.unstepped(*leg, pulled, shares, 1e-12)
+    assert_allclose(np.vecdot(pulled, start), np.vecdot(costates, end), atol=1e-10)
+    for row, slopes in zip(1e-6 * np.eye(5), [*(by_turning + by_steps), by_time], strict=True):
+        change = forwards(inputs + row[:, None])[1] - forwards(inputs - row[:, None])[1]
+        assert_allclose(slopes, np.vecdot(costates, change).real / 1e-6, atol=1e-6)

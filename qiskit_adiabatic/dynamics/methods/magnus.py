@@ -30,14 +30,14 @@ _ROUNDING_PER_STEP = 1e-15
 _SMOOTH_MARGIN = 4
 
 
-def converged_pair(
+def converged_runs(
     run: Callable[[np.ndarray], Run],
     states_of: Callable[[Run], np.ndarray],
     profile: Profile,
     phase: float,
     tolerance: float,
     spans: np.ndarray = WHOLE,
-) -> tuple[Run, Run]:
+) -> list[Run]:
     """Halve the steps until extrapolating from the last two runs meets the tolerance.
 
     Args:
@@ -49,7 +49,8 @@ def converged_pair(
         spans: Rows of ``(start, stop)``, in fractions of the ramp's time.
 
     Returns:
-        The last two runs, to be mixed with ``COARSE_WEIGHT`` and ``FINE_WEIGHT``.
+        The last two runs, to be mixed with ``COARSE_WEIGHT`` and ``FINE_WEIGHT``. The run before
+        them comes first if it is good enough to extrapolate from, which takes half the work.
 
     Raises:
         ValueError: If that takes more than ``MAX_STEPS`` steps.
@@ -57,19 +58,19 @@ def converged_pair(
     allowed = _SMOOTH_MARGIN * tolerance if profile.is_smooth else tolerance
     num_steps = _FEWEST_STEPS + math.ceil(phase / _RADIANS_PER_STEP)
     _check_steps(2 * num_steps)
-    coarse = run(profile.shares(num_steps, spans))
+    coarser = coarse = run(profile.shares(num_steps, spans))
     previous = None
     while True:
         num_steps *= 2
         _check_steps(num_steps)
         fine = run(profile.shares(num_steps, spans))
         extrapolated = COARSE_WEIGHT * states_of(coarse) + FINE_WEIGHT * states_of(fine)
-        change = _norms(states_of(fine) - states_of(coarse)).max()
-        if previous is not None:
-            change = min(change, _norms(extrapolated - previous).max())
-        if change < allowed + _ROUNDING_PER_STEP * num_steps:
-            return coarse, fine
-        coarse, previous = fine, extrapolated
+        limit = allowed + _ROUNDING_PER_STEP * num_steps
+        if previous is not None and _norms(extrapolated - previous).max() < limit:
+            return [coarser, coarse, fine]
+        if _norms(states_of(fine) - states_of(coarse)).max() < limit:
+            return [coarse, fine]
+        coarser, coarse, previous = coarse, fine, extrapolated
 
 
 def shaped(
@@ -79,10 +80,10 @@ def shaped(
     tolerance: float,
     spans: np.ndarray = WHOLE,
 ) -> np.ndarray:
-    """Return the converged states of a propagator; see :func:`converged_pair`."""
+    """Return the converged states of a propagator; see :func:`converged_runs`."""
     if profile.is_constant:
         return run(np.diff(spans))
-    coarse, fine = converged_pair(run, np.asarray, profile, phase, tolerance, spans)
+    *_, coarse, fine = converged_runs(run, np.asarray, profile, phase, tolerance, spans)
     extrapolated = COARSE_WEIGHT * coarse + FINE_WEIGHT * fine
     return extrapolated * (_norms(fine) / (_norms(extrapolated) + np.finfo(float).tiny))
 

@@ -26,7 +26,7 @@ _DENSE_TERM_COST, _DENSE_FRAME_COST, _DENSE_EIGH_COST = 0.15, 0.3, 1.5  # these 
 
 def diagonal_of(track: Track) -> np.ndarray | None:
     """Return the diagonal of H if the track is of this kind, and otherwise None."""
-    axes = [rotation.axis for rotation in track.rotations]
+    axes = [axis for axis, _ in track.slots]
     if track.dim < _MIN_DIM or track.dim != 2**track.num_qubits or not axes:
         return None
     if not all(axis.is_pauli_sum and len(axis.data) == 1 for axis in axes):
@@ -59,7 +59,7 @@ def follow_paulis(
     """Return each sample's final state vector and fidelity, from one state vector."""
     diagonal = diagonal_of(track)
     assert diagonal is not None
-    strings, weights = _strings(track)
+    strings, weights = strings_of(track)
     angles, totals = track.angle_table * weights[:, None], durations.sum(axis=0)
     if timing.counterdiabatic:
         amplitudes = np.exp(-1j * np.outer(totals, diagonal)) * start
@@ -67,15 +67,14 @@ def follow_paulis(
         centre = (diagonal.max() + diagonal.min()) / 2
         amplitudes = np.exp(-1j * centre * totals)[:, None] * start
         with progress_bar(len(strings), "Rotations", progress) as bar:
-            for k, times in enumerate(durations):
-                cone = _light_cone(strings[: k + 1])
+            for k, (times, cone) in enumerate(zip(durations, light_cones(strings), strict=True)):
                 leg = diagonal - centre, strings[cone], angles[cone], times, amplitudes
                 phase = (times * np.ptp(diagonal) + abs(angles[k])).max()
                 amplitudes = shaped(partial(_columns, leg), timing.profile, phase, tolerance)[
                     ..., 0
                 ]
                 bar.update()
-    ground = np.argsort(diagonal)[: ground_size(np.sort(diagonal))]
+    ground = ground_levels(diagonal)
     return rotated(strings, angles, amplitudes), (abs(amplitudes[:, ground]) ** 2).sum(axis=1)
 
 
@@ -83,19 +82,31 @@ def _columns(leg: tuple, shares: np.ndarray) -> np.ndarray:
     return stepped(*leg, shares[0])[..., None]
 
 
-def _strings(track: Track) -> tuple[np.ndarray, np.ndarray]:
+def ground_levels(diagonal: np.ndarray) -> np.ndarray:
+    """Return the basis states that span the ground space."""
+    return np.argsort(diagonal)[: ground_size(np.sort(diagonal))]
+
+
+def strings_of(track: Track) -> tuple[np.ndarray, np.ndarray]:
     """Return each axis's masks, and its weight with the sign that pairs of Y factors bring."""
     strings, weights = [], []
-    for axis, _, qubits in track.rotations:
-        (x,), (z,), _ = masks_of(axis.data.apply_layout(list(qubits), track.num_qubits))
+    for axis, qubits in track.slots:
+        (x,), (z,), _ = masks_of(axis.data)
+        x, z = (
+            sum((mask >> bit & 1) << qubit for bit, qubit in enumerate(qubits)) for mask in (x, z)
+        )
         num_pairs = int(x & z).bit_count() // 2
         strings.append((x, z))
         weights.append(axis.data.coeffs[0].real * (-1) ** num_pairs)
     return np.array(strings), np.array(weights)
 
 
+def light_cones(strings: np.ndarray) -> list[list[int]]:
+    """Return for each rotation the earlier ones that may change how its axis looks, and itself."""
+    return [_light_cone(strings[: k + 1]) for k in range(len(strings))]
+
+
 def _light_cone(strings: np.ndarray) -> list[int]:
-    """Return the last rotation, after the earlier ones that may change how its axis looks."""
     *earlier, (x, z) = strings.tolist()
     cone = [len(earlier)]
     for k, (other_x, other_z) in reversed(list(enumerate(earlier))):

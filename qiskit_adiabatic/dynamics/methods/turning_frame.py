@@ -42,6 +42,7 @@ def simulator_for(
         perturbation=equation.perturbation.matrix if isinstance(equation, Perturbed) else None,
         columns=as_columns(initial, initial.ndim == 2),
         keeps_states=observables is None,
+        wide_track=track,
     )
 
 

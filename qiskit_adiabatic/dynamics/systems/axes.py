@@ -62,6 +62,7 @@ class AxisSum:
     coefficients: list[Any]
     basis: np.ndarray
     paulis: Any = None
+    is_pauli_sum = False
 
     @property
     def dim(self) -> int:

@@ -199,19 +199,34 @@ class Track:
             The axes, as ``(models, rotations, D, D)``, and the angles, as ``(models, rotations,
             samples)``. Either there is one model, or each sample is a model of its own.
         """
-        entries = np.zeros((1 if values is None else len(values), 0))
-        if self._expressions is not None:
-            entries = self._expressions.values(values)
+        entries = self._entries(values)
         angles = self._angles_from(entries)
         is_shared = all(isinstance(axis, Hermitian) for axis in self._axes)
         num_models = 1 if is_shared else angles.shape[1]
         check_stored(num_models * len(angles) * self.dim**2, "Use fewer qubits or rotations.")
         axes = np.empty((num_models, len(angles), self.dim, self.dim), complex)
         columns = dict(self._symbolic_axes())
-        for k, (axis, qubits) in enumerate(zip(self._axes, self._qubits, strict=True)):
+        for k, (axis, qubits) in enumerate(self.slots):
             local = axis.matrices(entries[:, columns[k]]) if k in columns else axis.matrix
             axes[:, k] = Rotation(axis, None, qubits).embedded(local, self.dim)
         return axes, angles[None] if is_shared else angles.T[:, :, None].copy()
+
+    def angles_for(self, values: np.ndarray) -> np.ndarray:
+        """Return the angles alone, which is cheaper than :meth:`as_arrays` on many levels.
+
+        Args:
+            values: ``(samples, parameters)``.
+
+        Returns:
+            The angles, as ``(rotations, samples)``.
+        """
+        return self._angles_from(self._entries(values))
+
+    def _entries(self, values: np.ndarray | None) -> np.ndarray:
+        """Return the values of the expressions, as ``(samples, expressions)``."""
+        if self._expressions is None:
+            return np.zeros((1 if values is None else len(values), 0))
+        return self._expressions.values(values)
 
     @property
     def has_free_axes(self) -> bool:
@@ -279,6 +294,11 @@ class Track:
     def angle_table(self) -> np.ndarray:
         """The angles as ``(rotations, samples)``, where a single track is one sample."""
         return self.angles if self.shape else self.angles[:, None]
+
+    @property
+    def slots(self) -> list[tuple[Any, tuple[int, ...]]]:
+        """The ``(axis, qubits)`` of each rotation, which are known before its angle is."""
+        return list(zip(self._axes, self._qubits, strict=True))
 
     @property
     def num_rotations(self) -> int:

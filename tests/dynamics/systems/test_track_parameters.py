@@ -153,3 +153,24 @@ def test_a_track_is_optimised_towards_a_state_and_a_gate():
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("timing", [ConstantSpeed(g), SmoothRamp(g / 4), Counterdiabatic(g)])
+def test_wide_pauli_tracks_have_the_gradients_of_their_matrices(timing):
+    """Pauli strings on six qubits take a path of their own, which matrices do not."""
+    rng, angles = np.random.default_rng(0), ParameterVector("angle", 7)
+    labels = ["Y", "XZY", "ZZ", "YY", "II", "X", "YYY"]
+    axes = [SparsePauliOp(label, rng.normal()) for label in labels]
+    places = [rng.permutation(4)[: len(label)] for label in labels]
+    hamiltonian = np.diag(rng.uniform(0, 3, 64))
+    free, dense = (
+        Track(hamiltonian, zip(map(convert, axes), angles, places, strict=True))
+        for convert in (SparsePauliOp, SparsePauliOp.to_matrix)
+    )
+    values = rng.uniform(0.5, 2, (2, 8)) * [1, -1, 1, 1, 1, 0, -1, 1]
+    for figure in SparsePauliOp(["IIIIXY", "IIZZIX", "IIIZII"]), "fidelity":
+        ours, expected = (
+            value_and_gradient(each, figure, values, timing) for each in (free, dense)
+        )
+        assert_allclose(ours[0], expected[0], atol=1e-8)
+        assert_allclose(ours[1], expected[1], atol=1e-7)

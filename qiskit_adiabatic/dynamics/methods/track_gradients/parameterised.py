@@ -38,7 +38,10 @@ class ParameterisedRun:
         differentiable: bool = True,
     ) -> None:
         self._track, self._timing, self._columns, self._values = track, timing, columns, values
-        axes, angles = track.as_arrays(values[:, columns[0]])
+        if simulator.fixed_axes is None:
+            axes, angles = track.as_arrays(values[:, columns[0]])
+        else:
+            axes, angles = simulator.fixed_axes, track.angles_for(values[:, columns[0]])[None]
         setting = None
         if timing.setting is not None:
             setting = timing.setting.values(values[:, columns[1]])[:, 0]

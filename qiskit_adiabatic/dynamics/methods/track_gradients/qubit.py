@@ -43,7 +43,7 @@ class QubitEngine:
             if seeds.states is None:
                 return bloch_tracks.retrace(ends, by_ends, axes, angles, durations, shares)
             # The loss changes by Tr(torque δ) when exp(-i δ) acts on the last state.
-            outer = -0.5j * states @ dagger(seeds.states)
+            outer = -0.5j * np.einsum("snic,snjc->snij", states, seeds.states.conj())
             torque = outer + dagger(outer)
             torques = np.zeros((len(angles), angles.shape[1] + 1, 3, angles.shape[2]))
             torques[:, -1] = bloch_vectors(torque).swapaxes(1, 2) / 2

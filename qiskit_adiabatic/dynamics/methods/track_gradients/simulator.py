@@ -19,14 +19,18 @@ from ...systems.timings import (
     by_model,
     require_two_levels,
 )
-from ..magnus import COARSE_WEIGHT, FINE_WEIGHT, converged_pair
+from ...systems.track import Track
+from ..magnus import COARSE_WEIGHT, FINE_WEIGHT, converged_runs
+from ..matrix_free import diagonal_of, strings_of
 from .base import Outcome, Seeds, Setup
 from .custom_timing import by_differences
 from .levels import LevelEngine
 from .lindblad import LindbladEngine
+from .paulis import PauliEngine
 from .qubit import QubitEngine
 
 _WHOLE_ANGLE, _NO_ANGLE = np.ones(1), np.zeros(1)
+_KNOWN_RULES = ConstantSpeed.durations, SmoothRamp.durations, Resonant.durations
 
 
 class TrackGradients:
@@ -113,6 +117,11 @@ class TrackSimulator:
         perturbation: A Hermitian matrix that is added to the Hamiltonian but does not turn.
         columns: In place of ``initial``, columns A that stand for the state ``A A†``.
         keeps_states: Whether runs hold the final states.
+        wide_track: A closed track whose axes all runs will have. If those are Pauli strings on many
+            qubits, and H is diagonal, runs need no dense frames.
+
+    Attributes:
+        fixed_axes: None; or, if ``wide_track`` is of that kind, what to give :meth:`run` as axes.
 
     >>> from qiskit_adiabatic import ConstantSpeed
     >>> y, z = np.array([[0, -1j], [1j, 0]]), np.diag([1.0, -1.0])
@@ -133,6 +142,7 @@ class TrackSimulator:
         perturbation: np.ndarray | None = None,
         columns: np.ndarray | None = None,
         keeps_states: bool = False,
+        wide_track: Track | None = None,
     ) -> None:
         self._hamiltonian, self._timing = as_hermitian(hamiltonian, "hamiltonian"), timing
         dim, (energies, basis) = self._hamiltonian.dim, self._hamiltonian.eigh
@@ -151,12 +161,18 @@ class TrackSimulator:
             keeps_states=keeps_states,
         )
         self._is_ramp = not timing.profile.is_constant and not timing.counterdiabatic
-        self._engine: QubitEngine | LevelEngine | LindbladEngine
+        self._engine: QubitEngine | LevelEngine | LindbladEngine | PauliEngine
+        self.fixed_axes: np.ndarray | None = None
+        is_plain = columns.shape[1] == 1 and type(timing).durations in _KNOWN_RULES
         if len(jump_operators) or perturbation is not None:
             static = np.zeros((dim, dim)) if perturbation is None else perturbation
             jumps = [np.asarray(jump) for jump in jump_operators]
             with one_blas_thread():
                 self._engine = LindbladEngine(self._setup, timing, jumps, static)
+        elif wide_track is not None and is_plain and diagonal_of(wide_track) is not None:
+            strings, weights = strings_of(wide_track)
+            self._engine = PauliEngine(self._setup, strings)
+            self.fixed_axes = weights.reshape(1, -1, 1, 1)
         else:
             self._engine = QubitEngine(self._setup) if dim == 2 else LevelEngine(self._setup)
 
@@ -191,19 +207,19 @@ class TrackSimulator:
 
         axis_norms = abs(axes).sum(axis=-1).max(axis=-1)[..., None]
         phases = times * np.ptp(self._setup.energies) + abs(angles) * axis_norms
-        coarse, fine = converged_pair(
+        runs = converged_runs(
             lambda shares: engine.run(axes, angles, times, shares[0]),
             lambda outcome: outcome.witness,
             timing.profile,
             phases.max(initial=0),
             self._setup.tolerance,
         )
-        return _extrapolated(coarse, fine)
+        return _extrapolated(runs)
 
     def _durations(self, axes: np.ndarray, angles: np.ndarray, setting: Any) -> Durations:
         timing: Any = self._timing
         rule = type(timing).durations
-        if rule not in (ConstantSpeed.durations, SmoothRamp.durations, Resonant.durations):
+        if rule not in _KNOWN_RULES:
             return by_differences(timing, setting, self._hamiltonian, axes, angles)
         setting = timing.value() if setting is None else setting
         if not isinstance(setting, float):
@@ -215,14 +231,15 @@ class TrackSimulator:
         return rules.resonant(setting, angles, axes, self._setup.hamiltonian)
 
 
-def _extrapolated(coarse: Outcome, fine: Outcome) -> Outcome:
-    """Mix two runs of a ramp, and their gradients, by Richardson's rule."""
+def _extrapolated(runs: list[Outcome]) -> Outcome:
+    """Mix the last two runs of a ramp by Richardson's rule, and the gradients of the first two."""
+    *_, coarse, fine = runs
 
     def mix(first: Any, second: Any) -> Any:
         return None if first is None else COARSE_WEIGHT * first + FINE_WEIGHT * second
 
     def retrace(seeds: Seeds) -> Any:
-        return tuple(map(mix, coarse.retrace(seeds), fine.retrace(seeds)))
+        return tuple(map(mix, runs[0].retrace(seeds), runs[1].retrace(seeds)))
 
     expectations, fidelity, states = map(mix, coarse[:3], fine[:3])
     return Outcome(expectations, fidelity, states, fine.witness, retrace)
