@@ -426,6 +426,7 @@ class LevelTracks:
         durations: The same shape.
         shares: The part of each angle that each step covers.
         tolerance: The error allowed in a whole run.
+        report: Is told of each fraction of a rotation that has been done, both ways.
 
     Attributes:
         states: The last states in the last basis, as ``(models, rows, D, samples)``.
@@ -444,7 +445,9 @@ class LevelTracks:
         durations: np.ndarray,
         shares: np.ndarray,
         tolerance: float,
+        report: Callable[[float], object],
     ) -> None:
+        self._report = report
         self._num_models, self._num_rotations, self._num_samples = angles.shape
         self._dim = len(hamiltonian)
         self._num_blocks = len(angles) * count_blocks(self._num_samples)
@@ -466,6 +469,7 @@ class LevelTracks:
             for steps in self._calls:
                 task = partial(self._call, _forward, spare, (*arrays, k, *steps))
                 spread(task, self._num_blocks, self._seconds)
+                report(1 / len(self._calls))
         self.states, self.grounds = self._unpack(self._states), self._unpack(grounds)
 
     def _call(
@@ -508,6 +512,7 @@ class LevelTracks:
             for steps in reversed(self._calls):
                 task = partial(self._call, _backward, spare, (*arrays, k, *steps))
                 spread(task, self._num_blocks, 4 * self._seconds)
+                self._report(1 / len(self._calls))
             if wants_axes:
                 by_axes[:, k] = by_axis.reshape(self._num_models, -1, dim, dim).sum(axis=1)
         num_steps = len(self._inputs[3])

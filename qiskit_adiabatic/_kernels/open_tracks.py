@@ -19,6 +19,7 @@ Running r backwards amplifies errors as fast as it decayed, so r is reset from c
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -237,6 +238,7 @@ class OpenTracks:
         durations: The same shape.
         tolerance: The error allowed in a whole run.
         keeps_checkpoints: Whether :meth:`retrace` will be called.
+        report: Is told of each fraction of a rotation that has been done, both ways.
 
     Attributes:
         ends: ``(models, 3, size, samples)``: the last r, h and projector.
@@ -253,7 +255,9 @@ class OpenTracks:
         durations: np.ndarray,
         tolerance: float,
         keeps_checkpoints: bool,
+        report: Callable[[float], object],
     ) -> None:
+        self._report = report
         num_models, num_rotations, num_samples = angles.shape
         self._generator, self._size = generator, axes.shape[2]
         self._tolerance = _OVERSTATEMENT * tolerance / max(num_rotations, 1)
@@ -295,6 +299,7 @@ class OpenTracks:
             kernel(states, slopes, aligned_zeros(3 * self._size), first, stop)
 
         spread(task, len(states), len(states) * seconds * abs(end - begin))
+        self._report(abs(end - begin))
 
     def retrace(self, costates: np.ndarray, torques: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Differentiate a loss.

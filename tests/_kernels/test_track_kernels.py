@@ -19,6 +19,7 @@ from qiskit_adiabatic._kernels import (
 )
 from qiskit_adiabatic._kernels.level_tracks import LevelTracks
 from qiskit_adiabatic._kernels.open_tracks import Generator, OpenTracks
+from qiskit_adiabatic.dynamics.methods.track_gradients.base import silent
 from qiskit_adiabatic.dynamics.methods.track_gradients.matrix_tracks import MatrixTracks
 
 PAULIS = np.array([Pauli(label).to_matrix() for label in "XYZ"])
@@ -131,7 +132,7 @@ def test_level_tracks_and_their_slopes(rng, shares):
     angles, durations = 3 * rng.random((2, 2, 2, NUM_SAMPLES))
     start = hamiltonian, 1.0, random_complex(rng, 2, 5), basis.T[:1]
     path = np.reshape(changes, (2, 2, 5, 5)), levels, angles, durations, shares
-    ours, twin = (kind(*start, *path, 1e-12) for kind in (LevelTracks, MatrixTracks))
+    ours, twin = (kind(*start, *path, 1e-12, silent) for kind in (LevelTracks, MatrixTracks))
     assert_allclose(ours.states, twin.states, atol=1e-11)
     assert_allclose(ours.grounds, twin.grounds, atol=1e-12)
     costates, torques = (
@@ -161,7 +162,7 @@ def test_open_tracks_and_their_slopes(rng):
         return solve_ivp(slope, (0, 1), start.ravel(), "DOP853", rtol=1e-12, atol=1e-12).y[:, -1]
 
     path = axis[None, None], np.full((1, 1, 1), 1.5), np.full((1, 1, 1), 4.0)
-    ours = OpenTracks(generator, speed[0], 1.0, start[..., None], *path, 1e-11, True)
+    ours = OpenTracks(generator, speed[0], 1.0, start[..., None], *path, 1e-11, True, silent)
     assert_allclose(ours.ends.ravel(), twin(1.5 * axis, 4), atol=1e-9)
     by_turn, by_duration = ours.retrace(costate[None, :, None], np.zeros((1, 3, 1)))
     step = 1e-5 * rng.normal(size=4)

@@ -3,11 +3,12 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..._progress import progress_bar
+from ..._progress import ProgressBar, progress_bar
 from ..equations import Equation, Lindblad, Perturbed, Schrodinger
 from ..systems.drive import Drive
 from ..systems.states import as_columns, check_stored, dagger, from_columns
@@ -105,32 +106,42 @@ def _solve_open(problem: Problem) -> Solution:
     # Samples that share their steps should need about as many, so they are sorted by duration.
     order = np.argsort(durations.sum(axis=0))
     stride = max(_OPEN_ENTRIES // dim**2, 16)
-    with progress_bar(problem.num_samples, "Tracks", problem.progress) as bar:
+    with progress_bar(durations.size, "Rotations", problem.progress) as bar:
         for first in range(0, problem.num_samples, stride):
             rows = order[first : first + stride]
             axes, angles = (track[rows] if track.shape else track).as_arrays()
             times = durations[:, rows].reshape(-1, len(angles), angles.shape[2]).swapaxes(0, 1)
-            outcome = simulator.outcome(axes, angles, times)
+            outcome = simulator.outcome(axes, angles, times, report=partial(_count, bar, len(rows)))
             states[rows, 0] = np.reshape(outcome.states, (-1, dim, dim))  # type: ignore[arg-type]
             fidelities[rows, 0] = outcome.fidelity.ravel()
-            bar.update(len(rows))
     return Solution(states, fidelities)
+
+
+def _count(bar: ProgressBar, num_samples: int, fraction: float) -> None:
+    bar.update(num_samples * fraction)
 
 
 def _differentiate(problem: Problem, values: np.ndarray) -> tuple[Solution, PullBack]:
     track, timing = problem.system, problem.timing
     columns = parameter_columns(track, timing)
-    run = ParameterisedRun(_simulator(problem), track, timing, columns, values)
+    # A ramp is run until it converges, so the number of rotations is not known beforehand.
+    with progress_bar(None, "Rotations", problem.progress) as bar:
+        simulator = _simulator(problem)
+        run = ParameterisedRun(
+            simulator, track, timing, columns, values, report=lambda n: bar.update(n)
+        )
     is_open = isinstance(problem.equation, Lindblad)
     is_mixed = problem.equation.is_mixed
 
     def pull_back(costates: np.ndarray | None, by_fidelity: np.ndarray | None) -> np.ndarray:
+        nonlocal bar
         if costates is not None and not is_open:
             # A closed run holds columns A, and a mixed state is A A†.
             costates = (
                 (costates + dagger(costates)) @ run.states if is_mixed else costates[..., None]
             )
-        return run.pull_back(fidelity=by_fidelity, states=costates)
+        with progress_bar(None, "Rotations back", problem.progress) as bar:
+            return run.pull_back(fidelity=by_fidelity, states=costates)
 
     states = run.states if is_open else from_columns(run.states, is_mixed)
     return Solution(states[:, None], run.fidelity[:, None]), pull_back

@@ -2,9 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+# Is told of each fraction of a rotation that has been done, on the way forwards or back.
+Report: TypeAlias = Callable[[float], object]
+
+
+def silent(fraction: float) -> None:
+    """Report to nobody."""
 
 
 @dataclass(frozen=True)

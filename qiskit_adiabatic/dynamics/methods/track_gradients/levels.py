@@ -6,7 +6,7 @@ import numpy as np
 
 from ...._kernels.level_tracks import LevelTracks, lanes_seconds
 from ...systems.states import check_stored, dagger
-from .base import Outcome, Seeds, Setup, add_phase_slopes, global_phase
+from .base import Outcome, Report, Seeds, Setup, add_phase_slopes, global_phase
 from .matrix_tracks import MatrixTracks, matrix_seconds
 
 _MATRICES_PER_SAMPLE = 8  # held at once on the way back
@@ -44,7 +44,12 @@ class LevelEngine:
         self._known: _Eigenbases | None = None
 
     def run(
-        self, axes: np.ndarray, angles: np.ndarray, durations: np.ndarray, shares: np.ndarray
+        self,
+        axes: np.ndarray,
+        angles: np.ndarray,
+        durations: np.ndarray,
+        shares: np.ndarray,
+        report: Report,
     ) -> Outcome:
         """Follow the tracks in steps that cover these shares of each angle."""
         setup, known = self._setup, self._known
@@ -59,7 +64,7 @@ class LevelEngine:
         kind = LevelTracks if lanes_seconds(*job) < matrix_seconds(*job) else MatrixTracks
         start = self._centred, self._half_width, setup.initial.T + 0j, setup.ground.T + 0j
         path = known.changes, known.levels, angles, durations, shares
-        tracks = kind(*start, *path, setup.tolerance)
+        tracks = kind(*start, *path, setup.tolerance, report)
 
         # Everything is (S, columns, D, N) here, in the last axis's eigenbasis.
         states, last = tracks.states, known.last[:, None]

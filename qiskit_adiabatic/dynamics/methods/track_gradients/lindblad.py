@@ -18,7 +18,7 @@ from ...equations.lindblad import Lindblad, superoperator
 from ...equations.liouvillian import as_matrix
 from ...systems.states import check_levels, dagger
 from ...systems.timings import Timing
-from .base import Outcome, Seeds, Setup
+from .base import Outcome, Report, Seeds, Setup
 
 MAX_OPEN_DIM = 32
 MAX_RADIANS = 10**7
@@ -111,7 +111,12 @@ class LindbladEngine:
         self._observables = _coordinates(setup.observables)
 
     def run(
-        self, axes: np.ndarray, angles: np.ndarray, durations: np.ndarray, keeps_checkpoints: bool
+        self,
+        axes: np.ndarray,
+        angles: np.ndarray,
+        durations: np.ndarray,
+        keeps_checkpoints: bool,
+        report: Report,
     ) -> Outcome:
         """Follow the tracks, with adaptive steps."""
         vectors = _coordinates(axes)
@@ -124,7 +129,7 @@ class LindbladEngine:
         _checks.within_limit(radians, MAX_RADIANS, what, "Check the units, or shorten the run.")
         constants = self._generator, self._corners, self._decay, self._start[..., None]
         path = directions, turns, times
-        tracks = OpenTracks(*constants, *path, self._setup.tolerance, keeps_checkpoints)
+        tracks = OpenTracks(*constants, *path, self._setup.tolerance, keeps_checkpoints, report)
 
         state, projector = tracks.ends[:, 0], tracks.ends[:, 2]
         states = None

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import hilbert
 
 from ...systems.states import dagger
+from .base import Report
 
 # Measured on one core, for one sample unless said otherwise.
 _EIGH_SECONDS = 4e-6, 1.5e-7, 1e-9  # the coefficients of 1, D² and D³
@@ -43,7 +44,9 @@ class MatrixTracks:
         durations: np.ndarray,
         shares: np.ndarray,
         tolerance: float,
+        report: Report,
     ) -> None:
+        self._report = report
         self._changes, self._levels, self._shares = changes, levels, shares
         self._angles, self._durations, self._half_width = angles, durations, half_width
         self._accuracy = tolerance / (100 * len(shares) * max(angles.shape[1], 1))
@@ -55,6 +58,7 @@ class MatrixTracks:
             for share in shares:
                 generator, radius = self._generator(k, share, hamiltonian)
                 states = self._step(generator, radius, states)
+                report(1 / len(shares))
             phases = self._phases(k)
             states, grounds = phases * states, phases * (change @ grounds)
             hamiltonian = phases * hamiltonian * dagger(phases)
@@ -121,6 +125,7 @@ class MatrixTracks:
                 pair, outer = self._undo_step(*self._generator(k, share, hamiltonian), pair)
                 plain += outer
                 weighted += share * outer
+                self._report(1 / len(self._shares))
             weighted = -1j * (weighted - dagger(weighted))
             traces = np.einsum("snij,snji->sn", hamiltonian, plain)
             by_durations[:, k] = 2 * traces.imag / len(self._shares)

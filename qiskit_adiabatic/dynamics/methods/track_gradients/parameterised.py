@@ -7,6 +7,7 @@ import numpy as np
 from ...systems.parameters import union
 from ...systems.timings import Timing
 from ...systems.track import Track
+from .base import Report, silent
 from .simulator import TrackRun, TrackSimulator
 
 
@@ -20,6 +21,7 @@ class ParameterisedRun:
         columns: What :func:`parameter_columns` gives for them.
         values: ``(samples, parameters)``.
         differentiable: Whether :meth:`pull_back` will be called.
+        report: Is told of each fraction of a rotation that has been done, both ways.
 
     Attributes:
         expectations: ``(samples, observables)``.
@@ -36,6 +38,7 @@ class ParameterisedRun:
         columns: tuple[np.ndarray, np.ndarray],
         values: np.ndarray,
         differentiable: bool = True,
+        report: Report = silent,
     ) -> None:
         self._track, self._timing, self._columns, self._values = track, timing, columns, values
         if simulator.fixed_axes is None:
@@ -47,7 +50,7 @@ class ParameterisedRun:
             setting = timing.setting.values(values[:, columns[1]])[:, 0]
             timing._check(setting.min())
             timing._check(setting.max())
-        self._run: TrackRun = simulator.run(axes, angles, setting, differentiable)
+        self._run: TrackRun = simulator.run(axes, angles, setting, differentiable, report)
         self._shape = self._run.fidelity.shape
         num_samples = self._run.fidelity.size
         self.expectations = self._run.expectations.swapaxes(1, 2).reshape(num_samples, -1)

@@ -8,7 +8,7 @@ from ...._kernels.pauli_slopes import unrotated, unstepped
 from ...._kernels.pauli_tracks import rotated, stepped
 from ...systems.states import check_stored
 from ..matrix_free import ground_levels, light_cones
-from .base import Outcome, Seeds, Setup
+from .base import Outcome, Report, Seeds, Setup
 
 _BACKWARD_SLACK = 10.0  # a gradient may be this much less accurate than its value
 _MAX_RADIUS = 1000.0  # a longer rotation is cut into parts, so that Ctrl-C is seen
@@ -28,7 +28,12 @@ class PauliEngine:
         self._ground = ground_levels(self._diagonal)
 
     def run(
-        self, axes: np.ndarray, angles: np.ndarray, durations: np.ndarray, shares: np.ndarray
+        self,
+        axes: np.ndarray,
+        angles: np.ndarray,
+        durations: np.ndarray,
+        shares: np.ndarray,
+        report: Report,
     ) -> Outcome:
         """Follow the tracks. Each axis is given as a 1 x 1 matrix, the weight of its string."""
         setup, weights, times = self._setup, axes[0, :, 0].real, durations[0]
@@ -45,6 +50,7 @@ class PauliEngine:
             parts = shares.repeat(num_parts) / num_parts
             legs.append(((levels, self._strings[cone], turns[cone], times[k]), parts))
             corners.append(stepped(*legs[k][0], corners[k], parts))
+            report(1)
         states = rotated(self._strings, turns, corners[-1])
         images = setup.observables @ states.T
         expectations = np.einsum("ni,kin->kn", states.conj(), images).real
@@ -64,6 +70,7 @@ class PauliEngine:
                 costates, slopes, by_time = unstepped(*leg, ends, costates, parts, tolerance)
                 by_turns[self._cones[k]] += slopes
                 by_times[k] += by_time
+                report(1)
             return (weights * by_turns)[None], by_times[None], np.zeros(axes.shape, complex)
 
         columns = states[None, :, :, None]

@@ -7,7 +7,7 @@ from ...systems.axes import product
 from ...systems.durations import bloch_vectors
 from ...systems.states import dagger
 from ..propagators import qubit_tracks
-from .base import Outcome, Seeds, Setup, add_phase_slopes
+from .base import Outcome, Report, Seeds, Setup, add_phase_slopes
 
 
 class QubitEngine:
@@ -29,10 +29,16 @@ class QubitEngine:
         self._seeding = self._readout[:-1, [0, 1, 2, 6]].T.copy()
 
     def run(
-        self, axes: np.ndarray, angles: np.ndarray, durations: np.ndarray, shares: np.ndarray
+        self,
+        axes: np.ndarray,
+        angles: np.ndarray,
+        durations: np.ndarray,
+        shares: np.ndarray,
+        report: Report,
     ) -> Outcome:
         """Follow the tracks in steps that cover these shares of each angle."""
         ends = bloch_tracks.follow(self._start, axes, angles, durations, shares)
+        report(angles.shape[1])
         outputs = self._readout @ ends
         outputs += self._offsets
         states = self._states(axes, angles, durations, shares) if self._setup.keeps_states else None

@@ -22,7 +22,7 @@ from ...systems.timings import (
 from ...systems.track import Track
 from ..magnus import COARSE_WEIGHT, FINE_WEIGHT, converged_runs
 from ..matrix_free import diagonal_of, strings_of
-from .base import Outcome, Seeds, Setup
+from .base import Outcome, Report, Seeds, Setup, silent
 from .custom_timing import by_differences
 from .levels import LevelEngine
 from .lindblad import LindbladEngine
@@ -177,7 +177,12 @@ class TrackSimulator:
             self._engine = QubitEngine(self._setup) if dim == 2 else LevelEngine(self._setup)
 
     def run(
-        self, axes: np.ndarray, angles: np.ndarray, setting: Any = None, differentiable: bool = True
+        self,
+        axes: np.ndarray,
+        angles: np.ndarray,
+        setting: Any = None,
+        differentiable: bool = True,
+        report: Report = silent,
     ) -> TrackRun:
         """Follow the tracks to their ends.
 
@@ -186,29 +191,35 @@ class TrackSimulator:
             angles: ``(S, R, N)``.
             setting: In place of the timing's own: a number, or one for each of the ``S N`` tracks.
             differentiable: If false, an open system keeps no checkpoints, and has no gradients.
+            report: Is told of each fraction of a rotation that has been done, both ways.
 
         Returns:
             The run, which holds its own copies of the arrays.
         """
         axes, angles = np.array(axes, complex, order="C"), np.array(angles, float, order="C")
         times = self._durations(axes, angles, setting)
-        return TrackRun(self.outcome(axes, angles, times.times, differentiable), times)
+        return TrackRun(self.outcome(axes, angles, times.times, differentiable, report), times)
 
     def outcome(
-        self, axes: np.ndarray, angles: np.ndarray, times: np.ndarray, differentiable: bool = False
+        self,
+        axes: np.ndarray,
+        angles: np.ndarray,
+        times: np.ndarray,
+        differentiable: bool = False,
+        report: Report = silent,
     ) -> Outcome:
         """Do :meth:`run` for contiguous arrays, with these ``(S, R, N)`` durations."""
         engine, timing = self._engine, self._timing
         if isinstance(engine, LindbladEngine):
-            return engine.run(axes, angles, times, differentiable)
+            return engine.run(axes, angles, times, differentiable, report)
         if not self._is_ramp:
             shares = _NO_ANGLE if timing.counterdiabatic else _WHOLE_ANGLE
-            return engine.run(axes, angles, times, shares)
+            return engine.run(axes, angles, times, shares, report)
 
         axis_norms = abs(axes).sum(axis=-1).max(axis=-1)[..., None]
         phases = times * np.ptp(self._setup.energies) + abs(angles) * axis_norms
         runs = converged_runs(
-            lambda shares: engine.run(axes, angles, times, shares[0]),
+            lambda shares: engine.run(axes, angles, times, shares[0], report),
             lambda outcome: outcome.witness,
             timing.profile,
             phases.max(initial=0),
