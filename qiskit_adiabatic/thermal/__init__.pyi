@@ -8,6 +8,7 @@ from .curves import Quantities as Quantities
 from .curves import ThermalCurve as ThermalCurve
 from .entropy import relative_entropy as relative_entropy
 from .fields.field import ForceField as ForceField
+from .fields.molecules import example_force_field as example_force_field
 from .fields.state import FieldState as FieldState
 from .fields.state import GaussianState as GaussianState
 from .operators.gibbs import gibbs_state as gibbs_state
