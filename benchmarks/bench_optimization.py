@@ -1,11 +1,11 @@
 """Optimised protocols: an X gate against qutip-qtrl's GRAPE, and Grover search against theory.
 
 The gate acts on the two lowest levels of a three-level transmon with an anharmonicity of
--2π × 0.3 GHz. It lasts 10 ns, and has two drives of 20, 100 or 400 values each, bounded by 2π × 0.1 GHz. Ours
-are joined by straight lines, and GRAPE's are steps. Both searches start from the same five random
-pulses and stop at a process infidelity of 1e-6, which is checked by a separate run; the times are
-for all five. GRAPE's own error is one minus the square root of that fidelity, so it is asked for
-5e-7.
+-2π × 0.3 GHz. It lasts 10 ns, and has two drives of 20, 100 or 400 values each, bounded by
+2π × 0.1 GHz. Ours are joined by straight lines, and GRAPE's are steps. Both searches start from the
+same five random pulses and stop at a process infidelity of 1e-6, which a separate run checks; the
+times are for all five. GRAPE's own error is one minus the square root of that fidelity, so it is
+asked for 5e-7.
 
 The search is for one of 1,024 items, over a time of 100, from the linear schedule. It is compared
 with the schedule of "Quantum Search by Local Adiabatic Evolution" (Roland and Cerf).

@@ -1,5 +1,6 @@
 """Piecewise polynomials on [0, 1], as the solvers take their coefficients."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ class Pieces(NamedTuple):
     coeffs: np.ndarray  # one row for each piece, lowest power first
 
 
-@kernel
+@partial(kernel, fastmath=True)  # The values are finite, and the order of the sum is free.
 def mean_and_largest(values: np.ndarray) -> tuple[float, float]:
     """Return the largest mean magnitude of a row, and the largest magnitude of all."""
     mean = largest = 0.0
@@ -24,8 +25,7 @@ def mean_and_largest(values: np.ndarray) -> tuple[float, float]:
         total = 0.0
         for value in row:
             total += abs(value)
-            if abs(value) > largest:
-                largest = abs(value)
+            largest = max(largest, abs(value))
         mean = max(mean, total / len(row))
     return mean, largest
 

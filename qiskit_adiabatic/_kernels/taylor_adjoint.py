@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from . import bare_kernel, kernel
+from . import bare_kernel
 from .lanes import WIDTH, lane_sum, load, splat, store, swap
 from .pauli import multiply
 from .taylor import (
@@ -27,6 +27,7 @@ from .taylor import (
     find_pieces,
     localize,
     longest,
+    part,
 )
 
 # The w_n give no sign of their own error, so steps and orders follow from bounds on the norms.
@@ -35,7 +36,7 @@ MAX_PHASE = 8.0
 _BLOCK = 1024  # floats of y that stay in the fastest cache while they are used several times
 
 
-@kernel
+@part
 def _safe_order(norms: np.ndarray, work: Workspace, allowed: float) -> int:
     """Return an order at which the series has converged, whatever the state."""
     bounds, memory = work.sizes, longest(work.lengths)
@@ -53,7 +54,7 @@ def _safe_order(norms: np.ndarray, work: Workspace, allowed: float) -> int:
     return len(bounds)
 
 
-@kernel
+@part
 def _turn_and_reset(w: np.ndarray, factor: float, out: np.ndarray, costate: np.ndarray) -> None:
     """Set ``out = i factor w``, and then ``w = costate``."""
     factors = -factor * load(MINUS_I, 0)
@@ -62,13 +63,13 @@ def _turn_and_reset(w: np.ndarray, factor: float, out: np.ndarray, costate: np.n
         store(w, row, load(costate, row))
 
 
-@kernel
+@part
 def _add(y: np.ndarray, factor: float, w: np.ndarray) -> None:
     for row in range(len(y) // WIDTH):
         store(w, row, load(w, row) + factor * load(y, row))
 
 
-@kernel
+@part
 def _dot(y: np.ndarray, v: np.ndarray) -> float:
     first, second = splat(0.0), splat(0.0)
     for row in range(0, len(y) // WIDTH, 2):
@@ -77,7 +78,7 @@ def _dot(y: np.ndarray, v: np.ndarray) -> float:
     return lane_sum(first + second)
 
 
-@kernel
+@part
 def _add_to_piece(
     motion: Motion, piece: int, t: float, h: float, slopes: np.ndarray, moments: np.ndarray
 ) -> None:

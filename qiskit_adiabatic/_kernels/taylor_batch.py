@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import bare_kernel, kernel
+from . import bare_kernel
 from .lanes import WIDTH, aligned_zeros, lane_sum, load, splat, store
 from .matrices import Rows
 from .taylor import (
@@ -22,6 +22,7 @@ from .taylor import (
     good_peak,
     longest,
     next_step,
+    part,
     still_owed,
 )
 
@@ -226,7 +227,7 @@ def _expand(rows: Rows, norms: np.ndarray, lanes: _Lanes, allowed: float) -> tup
     return n, peak
 
 
-@kernel
+@part
 def _mix(
     ring: np.ndarray, depth: int, newest: int, coeffs: np.ndarray, length: int, out: np.ndarray
 ) -> None:

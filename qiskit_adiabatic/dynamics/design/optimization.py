@@ -31,6 +31,8 @@ MAX_KNOTS = 10**5
 # Ten iterations that lower the infidelity by less than a thousandth of itself end the search.
 _STALL = Stall(patience=10, relative=1e-3)
 _STALL_OF_A_MEAN = Stall(patience=10, absolute=1e-9, relative=1e-7)  # which has no natural zero
+_GOAL_PER_TOLERANCE = 10  # A smaller infidelity could be the solver's error.
+_TOLERANCES = (1e-12, 1e-7)  # the range of those that follow from a goal
 _MEMORY = 30  # past steps in L-BFGS; they cost little beside a run
 _NUDGE = 1e-2  # the share of the way towards a random start, to leave a stationary point
 
@@ -131,7 +133,8 @@ def optimize_schedule(
             best counts.
         seed: Fixes the random starts.
         method: ``"auto"``, or the name of a method that has gradients.
-        tolerance: The error aimed for in each run's final state; by default 1e-9.
+        tolerance: The error aimed for in each run's final state. By default it is 1e-9, or a
+            tenth of ``infidelity`` up to 1e-7.
         progress: Whether a long search shows a bar.
         **settings: Further keywords of ``evolve`` that an equation or a method reads.
 
@@ -164,6 +167,10 @@ def optimize_schedule(
     objective = from_target(target, system.dim, subspace)
     if observable is not None:
         objective = Mean(observable, system.dim)
+    if infidelity is not None:
+        infidelity = _checks.positive(infidelity, "infidelity", or_zero=True)
+        if tolerance is None:
+            tolerance = float(np.clip(infidelity / _GOAL_PER_TOLERANCE, *_TOLERANCES))
     settings = problems.given(settings | {"jump_operators": jump_operators})
 
     with one_blas_thread(), progress_bar(None, "Optimising", progress) as bar:
@@ -174,8 +181,7 @@ def optimize_schedule(
         limits = _read_bounds(parameters, bounds)
         goal = -np.inf
         if observable is None:
-            goal = 10 * evaluate.tolerance if infidelity is None else infidelity
-            goal = _checks.positive(goal, "infidelity", or_zero=True)
+            goal = _GOAL_PER_TOLERANCE * evaluate.tolerance if infidelity is None else infidelity
         loss = _Loss(evaluate, system, smoothness, is_fidelity=observable is None)
         generator = np.random.default_rng(seed)
         searches: list[_Attempt] = []

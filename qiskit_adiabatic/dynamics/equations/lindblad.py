@@ -96,7 +96,10 @@ def _as_jump(jump: Any, dim: int, name: str) -> Jump:
     operator, rate = jump if is_pair(jump) else (jump, None)
     if holds_expressions(rate):
         raise TypeError(f"The rate of {name} cannot hold parameters; give a function of time.")
-    operator = as_operator(operator, name)
+    # No result keeps a jump operator, so a valid Pauli sum can spare Qiskit's slow copy.
+    is_plain = isinstance(operator, SparsePauliOp) and operator.coeffs.dtype == complex
+    if not (is_plain and np.isfinite(operator.coeffs).all()):
+        operator = as_operator(operator, name)
     shape = operator.dim if isinstance(operator, SparsePauliOp) else operator.shape
     if shape != (dim, dim):
         raise ValueError(f"{name} must have shape {(dim, dim)}, like the Hamiltonian; got {shape}.")

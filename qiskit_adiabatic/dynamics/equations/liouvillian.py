@@ -49,14 +49,14 @@ class _Strings(PauliMasks):
     """Pauli masks with the arithmetic of matrices; ``SparsePauliOp`` takes ten times as long."""
 
     def __add__(self, other: Any) -> "_Strings":
-        return _Strings(*map(np.append, self, other))
+        return _Strings(*map(np.concatenate, zip(self, other, strict=True)))
 
     def __rmul__(self, factor: Any) -> "_Strings":
         return _Strings(self.x, self.z, factor * self.coeffs)
 
     def __matmul__(self, other: "_Strings") -> "_Strings":
         x, z = self.x[:, None], self.z[:, None]
-        coeffs = np.outer(self.coeffs, other.coeffs) * parity_signs(x & other.z)  # XZ = -ZX
+        coeffs = self.coeffs[:, None] * other.coeffs * parity_signs(x & other.z)  # XZ = -ZX
         return _Strings((x ^ other.x).ravel(), (z ^ other.z).ravel(), coeffs.ravel())
 
     def conj(self) -> "_Strings":
@@ -164,5 +164,5 @@ def _sum_of_sandwiches(drift: Any, jumps: list, identity: Any, dim: int) -> tupl
     for left, right in [(drift, identity), (identity, drift), *zip(jumps, jumps, strict=True)]:
         first = (dim * left[0][:, None] + right[0]).ravel()
         second = (dim * left[1][:, None] + right[1]).ravel()
-        products.append((first, second, np.outer(left[2], right[2].conj()).ravel()))
+        products.append((first, second, (left[2][:, None] * right[2].conj()).ravel()))
     return tuple(map(np.concatenate, zip(*products, strict=True)))

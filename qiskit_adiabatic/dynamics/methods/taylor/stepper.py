@@ -120,7 +120,7 @@ class Run:
         self.time, self.step, count = self._advance(
             *arguments, self.time, self.step, stop, max_steps
         )
-        if self.time + self.step == self.time:
+        if self.time + self.step / 4 == self.time:
             raise RuntimeError(
                 f"H(t) is too large for a step to resolve, {self.time:.1%} of the way through."
             )

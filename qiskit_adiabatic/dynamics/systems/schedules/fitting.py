@@ -193,8 +193,8 @@ def fit(
 def _rounding_of(values: np.ndarray) -> float:
     """Return the relative rounding error of values, which may have been single precision."""
     some = values[:, :: 1 + values.shape[1] // 500]
-    with np.errstate(over="ignore"):
-        is_single = (some.astype(np.float32) == some).all() and len(np.unique(some)) > 20
+    # Single precision leaves the last 29 bits empty. So do the few levels of a step function.
+    is_single = not (some.view(np.int64) & (2**29 - 1)).any() and len(np.unique(some)) > 20
     return _SINGLE_PRECISION_ROUNDING if is_single else _ROUNDING
 
 
