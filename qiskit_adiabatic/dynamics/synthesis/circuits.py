@@ -10,7 +10,6 @@ from ... import _checks
 from ...algebra.states import StateLike, as_state
 from ...circuit.preparation import MAX_QUBITS as MAX_PREPARED_QUBITS
 from ...linalg.matrix_free import check_qubits
-from ..evolve import evolve
 from ..methods.exact import follow
 from ..spectra import ground_state
 from ..systems.hamiltonian import TimeDependentHamiltonian
@@ -19,14 +18,13 @@ from ..systems.timings import Timing, durations_of
 from ..systems.track import Track
 from .preparation import circuit_of, prepare, product_ground_state
 from .product_formula import ORDERS, ProductFormula
-from .refinement import fewest_steps, refine
+from .refinement import Refinement
 
 MAX_TRACK_QUBITS = 8
 MAX_SIMULATED_QUBITS = 20
 MAX_STEPS = 10**6
 DEFAULT_ACCURACY = 1e-3
 _FINEST_ACCURACY = 1e-8
-_SHARE_OF_TARGET = 0.01  # of the accuracy, which the run that a circuit is compared with may use
 _TRACK_TOLERANCE = 1e-10  # well within the finest accuracy
 
 
@@ -151,19 +149,11 @@ def _refined_circuit(
         "The number of qubits in a circuit that is checked by simulation",
         "Give num_steps and no accuracy.",
     )
-    formula = ProductFormula(hamiltonian)
-    first_steps = fewest_steps(formula, accuracy, orders, min_steps)
+    refinement = Refinement(ProductFormula(hamiltonian), accuracy, orders, min_steps, progress)
     known = _known_preparation(hamiltonian, initial_state)
     start = _start_of(hamiltonian, initial_state)
     circuit = prepare(start, known)
-    if not hamiltonian.duration:
-        return circuit
-    tolerance = _SHARE_OF_TARGET * accuracy
-    run = evolve(hamiltonian, initial_state=start, tolerance=tolerance, progress=progress)
-    unused_levels = 2**hamiltonian.num_qubits - hamiltonian.dim
-    start, target = np.pad([start, run.states[-1]], [(0, 0), (0, unused_levels)])
-    steps = refine(formula, first_steps, start, target, accuracy - tolerance, progress)
-    return circuit.compose(steps)
+    return circuit.compose(refinement.circuit(start)) if hamiltonian.duration else circuit
 
 
 def _known_preparation(

@@ -49,7 +49,7 @@ class ProductFormula:
     """Builds circuits for H(t) from rotations of its parts, each by its integrated coefficient."""
 
     def __init__(self, hamiltonian: TimeDependentHamiltonian) -> None:
-        self._hamiltonian = hamiltonian
+        self.hamiltonian = hamiltonian
         self._parts = []
         for operator, schedule in hamiltonian.terms:
             for strings in _split(operator.paulis):
@@ -85,12 +85,12 @@ class ProductFormula:
 
     def even_grid(self, num_steps: int) -> np.ndarray:
         """Return the ends of steps of equal duration."""
-        return np.linspace(self._hamiltonian.start, self._hamiltonian.stop, num_steps + 1)
+        return np.linspace(self.hamiltonian.start, self.hamiltonian.stop, num_steps + 1)
 
     def weighted_grid(self, num_steps: int) -> np.ndarray:
         """Return the ends of steps that crowd into strong pulses."""
         action = self._actions.sum(axis=0)
-        time = np.diff(self._knots) / self._hamiltonian.duration
+        time = np.diff(self._knots) / self.hamiltonian.duration
         clock = np.append(0, np.cumsum(action / (action.sum() or 1) + _WEIGHT_OF_TIME * time))
         return np.interp(np.linspace(0, clock[-1], num_steps + 1), clock, self._knots)
 
@@ -104,7 +104,7 @@ class ProductFormula:
         starts = grid[:-1, None] + np.outer(np.diff(grid), _PASS_STARTS[order])
         ends = np.append(starts, grid[-1])
         angles = np.transpose([2 * np.diff(part.area(ends)) for part in self._parts])
-        circuit = QuantumCircuit(self._hamiltonian.num_qubits)
+        circuit = QuantumCircuit(self.hamiltonian.num_qubits)
         rotations = _merged_rotations(angles, alternate=order > 1)
         with progress_bar(len(rotations), "Building the circuit", progress) as bar:
             for index, angle in rotations:

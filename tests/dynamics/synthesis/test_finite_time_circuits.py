@@ -95,7 +95,7 @@ def test_protective_circuit_on_aer(hamiltonian, observable, duration, width):
         (lambda: finite_time_circuit(Track("Z", []), ConstantSpeed(1), accuracy=0), "accuracy"),
         (lambda: finite_time_circuit(TimeDependentHamiltonian(["Z" * 30], 1)), "above the limit"),
         (lambda: finite_time_circuit(spin_glass(5, 1e6)), "gates needed"),
-        (lambda: finite_time_circuit(spin_glass(5, 3e3), accuracy=1e-8), "gates needed"),
+        (lambda: finite_time_circuit(spin_glass(5, 600), accuracy=1e-8), "gates needed"),
         (lambda: finite_time_circuit(spin_glass(5, 1), num_steps=10**6), "Lower num_steps"),
         (lambda: finite_time_circuit(spin_glass(30, 1, schedule=[1, 0]), num_steps=1), "a label"),
         (lambda: finite_time_circuit(spin_glass(3, 1), num_steps=1, initial_state="0"), "3 qubits"),
