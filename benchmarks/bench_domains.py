@@ -1,17 +1,18 @@
 """Ten levels of ten one-dimensional problems, to 1e-8, and a curve at 50 temperatures.
 
 `fit_qvi` gets the potential and its domain. So does the peer, a discrete variable representation
-(DVR) that refines itself: sines between walls, or waves on a ring, diagonalised by LAPACK. From a
-box of ±4 and 24 points it widens an open box or shortens the step by a quarter, until neither
-moves a level by 1e-8. It is stopped at 1,000 points. A peer that ends over 1e-7 from the answer
-is listed as wrong and gets no ratio. pyslise is a compiled shooting method. It is given a good box,
-found beforehand, and the places of the steps and kinks, so it does less than the other two; its
-time is shown but is not in the ratio. The answers are closed forms, or fine Lobatto grids.
+(DVR) that refines itself, diagonalised by LAPACK. It is tried on an even grid, with sines or waves,
+and except on a ring also on a Lobatto grid, which suits walls and poles. From a box of ±4 and 24
+points it widens an open box or shortens the step by a quarter, until neither moves a level by 1e-8.
+It is stopped at 1,000 points. A peer that ends over 1e-7 from the answer is listed as wrong and
+gets no ratio. pyslise is a compiled shooting method. It is given a good box, found beforehand, and
+the places of the steps and kinks, so it does less than the other two; its time is shown but is not
+in the ratio. The answers are closed forms, or fine Lobatto grids.
 """
 
 import itertools
 import time
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyslise
@@ -86,13 +87,32 @@ def sine_levels(potential, low, high, points):
     return np.linalg.eigvalsh(matrix)[:COUNT]
 
 
-def refined_dvr(potential, settings):
+@cache
+def lobatto_grid(points):
+    t = np.concatenate([[-1], special.roots_jacobi(points, 1, 1)[0], [1]])
+    last = special.eval_legendre(points + 1, t)
+    slopes = np.outer(last, 1 / last) / (np.subtract.outer(t, t) + np.eye(len(t)))
+    slopes -= np.diag(slopes.sum(axis=1))
+    scaled = (slopes * abs(np.outer(1 / last, last)))[:, 1:-1]
+    return t[1:-1], scaled.T @ scaled / 2
+
+
+def polynomial_levels(potential, low, high, points):
+    t, kinetic = lobatto_grid(points)
+    half = (high - low) / 2
+    values = potential(low + half * (t + 1)).clip(max=1e6)
+    return np.linalg.eigvalsh(kinetic / half**2 + np.diag(values))[:COUNT]
+
+
+def refined_dvr(potential, settings, solve):
+    lobatto_grid.cache_clear()
+
     low, high = settings.get("domain", (-np.inf, np.inf))
 
     def levels(reach, points):
         if "period" in settings:
             return ring_levels(potential, settings["period"], round(points) | 1)[:COUNT]
-        return sine_levels(potential, max(low, -reach), min(high, reach), round(points))
+        return solve(potential, max(low, -reach), min(high, reach), round(points))
 
     is_open = high == np.inf and "period" not in settings
     changes = [(1.25, 1.25), (1, 1.25)] if is_open else [(1, 1.25)]
@@ -153,20 +173,27 @@ def run():
             exact = ring_levels(potential, settings["period"], 151)[:COUNT]
         elif exact is None:
             exact = lobatto_levels(potential, np.linspace(*box, 11), 50)[:COUNT]
-        seconds, outcome = timed(partial(refined_dvr, potential, settings), exact)
-        row = compare(name, prepare_fit, (name,), seconds and {"DVR": seconds})
-        if seconds:
+        grids = {"even": sine_levels, "Lobatto": polynomial_levels}
+        outcomes = {
+            grid: timed(partial(refined_dvr, potential, settings, solve), exact)
+            for grid, solve in grids.items()
+            if grid == "even" or "period" not in settings
+        }
+        peers = {grid: seconds for grid, (seconds, _) in outcomes.items() if seconds}
+        row = compare(name, prepare_fit, (name,), peers)
+        if peers:
             ratios.append(float(row["Ratio"][:-1].replace(",", "")))
-        start = {"Case": name, "Ours": row["Ours"], "Peers": f"DVR {outcome}", "Ratio": ""}
-        yield (
-            start
-            | {
-                "pyslise": timed(partial(shooting, potential, settings, box), exact)[1],
-                "Error": f"{abs(prepare_fit(name)().energies - exact).max():.0e}",
-            }
-            | row
-        )
-    case = f"Geometric mean of the {len(ratios)} that the DVR solves"
+        yield {
+            "Case": name,
+            "Ours": row["Ours"],
+            "Peers": "; ".join(f"{grid} DVR {text}" for grid, (_, text) in outcomes.items()),
+            "Ratio": row.get("Ratio", ""),
+            "pyslise": timed(partial(shooting, potential, settings, box), exact)[1],
+            "Error": f"{abs(prepare_fit(name)().energies - exact).max():.0e}",
+            "First call": row["First call"],
+            "Peak memory": row["Peak memory"],
+        }
+    case = f"Geometric mean of the {len(ratios)} that a DVR solves"
     yield {"Case": case, "Ratio": f"{stats.gmean(ratios):.3g}×"}
     for dim, hottest in (1, 3), (2, 0.3):
         peers = {"its hottest fit": best_time(prepare_curve(dim, hottest, False), 0.5)}
