@@ -1,8 +1,7 @@
 """The other calls of the dynamics and thermal parts, timed as in the table above.
 
 Tracks are the published circle model's at g = 20, sweeps are Ising chains, and the particle is the
-paper's well. Where a peer can do the job, it gets its matrices ready-made. `eigsh` does not check
-that it has whole multiplets, as `spectrum` does.
+paper's well. Where a peer can do the job, it gets its matrices ready-made.
 """
 
 import warnings
@@ -10,7 +9,6 @@ from functools import cache, partial
 
 import numpy as np
 from qiskit.quantum_info import DensityMatrix, SparsePauliOp, partial_trace, random_density_matrix
-from scipy.sparse.linalg import eigsh
 
 from qiskit_adiabatic import (
     ConstantSpeed,
@@ -26,7 +24,6 @@ from qiskit_adiabatic import (
     protective_circuit,
     protective_measurement,
     required_g,
-    spectrum,
     thermal,
 )
 
@@ -77,16 +74,6 @@ def qutip_trace(n, points):
     return lambda: qutip.sesolve(hamiltonian, ground(0), times, e_ops=fidelity, options=options)
 
 
-def levels(n, points):
-    return partial(spectrum, sweep(n), 4, times=np.linspace(0, 10, points))
-
-
-def scipy_levels(n, points):
-    a, b = (op.data.to_matrix(sparse=True).real for op in sweep(n).operators)
-    shares = np.linspace(0, 1, points)
-    return lambda: [eigsh((1 - s) * a + s * b, 4, which="SA", tol=1e-9) for s in shares]
-
-
 def on_result(method, points):
     return partial(getattr(evolve(sweep(10), num_points=points), method), chain("Ising", 10))
 
@@ -134,9 +121,6 @@ def cases():
     for n in 4, 8, 12:
         name, peer = f"Fidelity trace of a sweep on {n} qubits, points", partial(qutip_trace, n)
         yield name, partial(sweep_trace, n), (20, 200), ("QuTiP", peer)
-    for n in 8, 12:
-        name, peer = f"`spectrum`, 4 levels of {n} qubits, times", partial(scipy_levels, n)
-        yield name, partial(levels, n), (20, 200), ("eigsh", peer)
     yield "`minimum_gap`, qubits", lambda n: partial(minimum_gap, sweep(n)), (9, 12), None
     yield "`expectations` on 10 qubits, points", partial(on_result, "expectations"), (50, 500), None
     name = "`finite_time_circuit` of a sweep on 4 qubits, duration"

@@ -65,15 +65,15 @@ def scanned_gap(matrices, crossings):
 
 
 def timed_gap(sweep):
-    start = time.perf_counter()
-    return minimum_gap(sweep, progress=False).gap, time.perf_counter() - start
+    start = time.process_time()
+    return minimum_gap(sweep, progress=False).gap, time.process_time() - start
 
 
 def row(case, errors, seconds):
     misses = f"{np.sum(np.abs(errors) > 1e-5)} of {len(errors):,}"
     worst = f"{np.abs(errors).max():.0e}"
     return {"Case": case, "Off by over 1e-5": misses, "Worst relative error": worst} | {
-        "Mean time": duration(np.mean(seconds))
+        "Mean processor time": duration(np.mean(seconds))
     }
 
 

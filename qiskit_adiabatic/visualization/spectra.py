@@ -47,13 +47,15 @@ def plot_spectrum(
     marker = "_" if len(positions) == 1 else ""
     for n, (levels, is_reachable) in enumerate(zip(followed.T, reachable.T, strict=True)):
         label = f"level {n}" if followed.shape[1] <= _MAX_LEGEND_LEVELS else None
-        if is_reachable.all():
-            ax.plot(positions[order], levels, marker=marker, label=label)
+        solid = np.where(is_reachable, levels, np.nan)
+        if is_reachable.all() or (is_reachable[1:] & is_reachable[:-1]).any():
+            (line,) = ax.plot(positions[order], solid, marker=marker, label=label)
+            if not is_reachable.all():
+                ax.plot(positions[order], levels, "--", color=line.get_color())
         else:
-            label = f"{label}, unreachable" if label and not is_reachable[0] else label
-            (line,) = ax.plot(positions[order], levels, "--", marker=marker, label=label)
-            solid = np.where(is_reachable, levels, np.nan)
-            ax.plot(positions[order], solid, color=line.get_color())
+            ax.plot(positions[order], levels, "--", marker=marker, label=label)
+    if not reachable.all():
+        ax.plot([], [], "--", color="gray", label="out of reach")
     if gap is not None:
         # The gap starts from the lowest level that can be reached, which need not be the lowest.
         lowest = np.take_along_axis(energies, spectrum.reachable.argmax(axis=1)[:, None], axis=1)

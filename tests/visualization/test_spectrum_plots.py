@@ -16,13 +16,14 @@ def test_levels_are_drawn_against_s_with_their_sectors():
     lines = {line.get_label(): line for line in ax.lines}
     s = np.interp(levels.times, [0, 2.5, 5], [0, 0.8, 1])
     even = np.hypot(2 * (1 - s), s)
-    expected = {"level 0": -even, "level 1, unreachable": -s, "level 3": even}
+    expected = {"level 0": -even, "level 1": -s, "level 3": even}
     for label, energies in expected.items():
-        np.testing.assert_allclose(lines[label].get_xydata().T, [s, energies], atol=1e-12)
-    assert lines["level 1, unreachable"].get_linestyle() == "--"
+        drawn = lines[label].get_xydata().T  # The last time is degenerate across sectors.
+        np.testing.assert_allclose(drawn[:, :-1], [s[:-1], energies[:-1]], atol=1e-12)
+    assert [lines[f"level {n}"].get_linestyle() for n in range(4)] == ["-", "--", "--", "-"]
     np.testing.assert_allclose(ax.lines[-1].get_xdata(), 0.8, atol=1e-6)
     assert np.ptp(ax.lines[-1].get_ydata()) == pytest.approx(gap.gap)
-    assert len(ax.get_legend().get_texts()) == 5
+    assert len(ax.get_legend().get_texts()) == 6
 
 
 def test_a_line_goes_straight_through_a_crossing():

@@ -21,6 +21,7 @@ from ..._kernels.threads import one_blas_thread
 from ..._progress import progress_bar
 from ...algebra.states import StateLike
 from ...linalg.lanczos import bounds
+from ...linalg.subspace import check_block
 from ..systems.hamiltonian import TimeDependentHamiltonian
 from .sweeps import SweepLevels
 
@@ -28,7 +29,7 @@ from .sweeps import SweepLevels
 _PROVEN_SHARE = 1e-3
 # A dip that could be lower than the best by this share is then followed to its bottom.
 _POLISHED_SHARE = 1e-9
-_POLISHED_WIDTH = 1e-6  # of the distance from a dip's lowest point to its nearer neighbour
+_POLISHED_WIDTH = 3e-5  # of the distance from a dip's lowest point to its nearer neighbour
 # The error of a level is at most its residual, and usually the square of that.
 _RESIDUAL = 1e-8
 # The path is sampled on each polynomial piece of a coefficient, and across each interval, ever
@@ -105,11 +106,13 @@ def minimum_gap(
         )
     hamiltonian.require_single("minimum_gap")
     levels = SweepLevels(hamiltonian, sectors, initial_state)
+    if level is not None:
+        level = _checks.integer(level, "level", 1, hamiltonian.dim - 1)
+        check_block(level + 1, hamiltonian.dim)
     with progress_bar(None, "Minimum gap", progress) as bar, one_blas_thread():
         dim = levels.sector.dim
         if level is None:
             level = levels.first_excited
-        level = _checks.integer(level, "level", 1, hamiltonian.dim - 1)
         if level >= dim:
             raise ValueError(
                 f"level must be below {dim}, the number of levels that the sweep can reach, got "

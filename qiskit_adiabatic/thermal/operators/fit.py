@@ -27,6 +27,7 @@ _SAMPLED_ENTRIES = 2**21
 _NUM_SAMPLES = (4, 24)
 # The estimate of the rank is this much too low at times, and asking for more saves a pass.
 _RANK_MARGIN = 1.15
+_ONE_SAMPLE_MARGIN = 30  # far more than the estimate from one vector can be too high
 
 
 class _Rest(NamedTuple):
@@ -75,6 +76,11 @@ def _low_rank(
             return None
         raise _too_hot(temperature, f"over {limit}", tolerance, limit)
     found = Levels(np.zeros(0), np.zeros((operator.dim, 0)), 0.0, 0.0)
+    if operator.dim > _SAMPLED_ENTRIES // _NUM_SAMPLES[0]:  # Each sample is slow, so try one first.
+        glance = _estimate_rest(operator, temperature, found, bar, num_samples=1)
+        needed = round(glance.counts[_tails(found, glance, temperature)[:-1] > tolerance].sum())
+        if needed > _ONE_SAMPLE_MARGIN * limit:
+            raise _too_hot(temperature, f"about {needed:,}", tolerance, limit)
     while True:
         known = len(found.energies)
         rest = _estimate_rest(operator, temperature, found, bar)
@@ -96,11 +102,13 @@ def _low_rank(
         found = solver.solve([1], count, report=bar.update)
 
 
-def _estimate_rest(operator: MatrixFree, temperature: float, found: Levels, bar: Any) -> _Rest:
+def _estimate_rest(
+    operator: MatrixFree, temperature: float, found: Levels, bar: Any, num_samples: int = 0
+) -> _Rest:
     """Estimate the levels outside those found, by Lanczos quadrature from random vectors."""
     if not temperature and found.is_whole:
         return _Rest(np.zeros(0), np.zeros(0))
-    num_samples = int(np.clip(_SAMPLED_ENTRIES // operator.dim, *_NUM_SAMPLES))
+    num_samples = num_samples or int(np.clip(_SAMPLED_ENTRIES // operator.dim, *_NUM_SAMPLES))
     rng = np.random.default_rng(0)
     energies, counts = [], []
     for _ in range(num_samples):

@@ -14,6 +14,7 @@ from qiskit.quantum_info import (
     random_hermitian,
 )
 from scipy.linalg import expm, logm
+from threadpoolctl import ThreadpoolController
 
 from qiskit_adiabatic.thermal import fit_qvi, gibbs_state, relative_entropy
 
@@ -162,3 +163,23 @@ def test_gibbs_state_by_sectors(couplings, temperature):
     weights = np.exp(-gaps / temperature) if temperature else gaps < 1e-10
     exact = vectors * weights / weights.sum() @ vectors.conj().T
     assert_allclose(gibbs_state(operator, temperature).data, exact, atol=1e-11)
+
+
+def test_a_large_fit_keeps_blas_off_the_other_cores(monkeypatch):
+    libraries, seen, vdot = ThreadpoolController().select(user_api="blas"), set(), np.vdot
+
+    def spy(left, right):
+        seen.update(library.num_threads for library in libraries.lib_controllers)
+        return vdot(left, right)
+
+    monkeypatch.setattr(np, "vdot", spy)
+    with libraries.limit(limits=2):
+        fit_qvi(chain(13, HEISENBERG), 0.05)
+    assert seen == {1}
+
+
+def test_a_state_of_low_rank_knows_how_far_it_can_be_warmed():
+    state = fit_qvi(chain(13, TWISTED), 0.1)
+    assert state.at(0.11, tolerance=1e-4).energy > state.energy
+    with pytest.raises(ValueError, match="leave out about"):
+        state.at(1)
