@@ -4,6 +4,8 @@ import time
 from threading import Lock
 from typing import Any, Self
 
+from tqdm import tqdm
+
 _DELAY = 2.0  # seconds of work before a bar appears
 
 
@@ -40,8 +42,6 @@ class ProgressBar:
     def _draw(self) -> None:
         """Bring the tqdm bar up to date, making it first if need be."""
         if self._shown is None:
-            from tqdm.auto import tqdm
-
             # Work that is counted in fractions is shown only as a percentage.
             is_fractional = self.total is not None and isinstance(self.n, float)
             layout = "{l_bar}{bar}| [{elapsed}<{remaining}{postfix}]" if is_fractional else None

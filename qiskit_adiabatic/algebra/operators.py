@@ -322,6 +322,16 @@ def _shared_label(label: str, name: str) -> Hermitian:
 @lru_cache(256)
 def _shared_sum(shape: tuple, z: bytes, x: bytes, coeffs: bytes, name: str) -> Hermitian:
     """Return the one validated form of the Pauli sum whose arrays hold these bytes."""
+    strings, are_distinct = _shared_strings(shape, z, x)
+    weights = np.frombuffer(coeffs, complex).copy()
+    terms = SparsePauliOp(strings, weights, ignore_pauli_phase=True, copy=False)
+    if not (are_distinct and all(0 < abs(weight) < math.inf for weight in weights.tolist())):
+        terms = _read_pauli_sum(terms, name)
+    return _require_hermitian(terms, _ROUNDING, name)
+
+
+@lru_cache(256)
+def _shared_strings(shape: tuple, z: bytes, x: bytes) -> tuple[PauliList, bool]:
+    """Return the strings that sums with different weights share, and whether none is repeated."""
     strings = PauliList.from_symplectic(np.ndarray(shape, bool, z), np.ndarray(shape, bool, x))
-    terms = SparsePauliOp(strings, np.frombuffer(coeffs, complex), copy=False)
-    return _require_hermitian(_read_pauli_sum(terms, name), _ROUNDING, name)
+    return strings, bool(strings.num_qubits) and len(strings.unique()) == len(strings)
