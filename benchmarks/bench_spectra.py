@@ -3,7 +3,8 @@
 The sweeps run from a transverse field to an Ising chain, to a uniform ring, whose levels are
 degenerate, and to a spin glass with fields. Four levels are found at 20 times. `eigsh` gets real
 CSR matrices ready-made and a tolerance of 1e-9, and does not check that it has every member of a
-multiplet, as `spectrum` does. The Heisenberg chain has 20 sites and random bonds. QuSpin is told to
+multiplet, as `spectrum` does; a row where it skips one has no ratio.
+The Heisenberg chain has 20 sites and random bonds. QuSpin is told to
 look in the sector of zero magnetisation, with or without the flip of all spins, while `spectrum`
 finds the sectors itself and rules out the others. Both times include building the operator.
 """
@@ -74,8 +75,8 @@ def row(case, ours, peer_name, peer, budget):
         "Case": case,
         "Ours": duration(seconds),
         "Peer": f"{peer_name} {duration(peer_seconds)}",
-        "Ratio": f"{peer_seconds / seconds:.3g}×",
-        "Difference": f"the peer skips a level at {wrong} times" if wrong else agreement,
+        "Ratio": "" if wrong else f"{peer_seconds / seconds:.3g}×",
+        "Difference": f"the peer skips a level at {wrong} of 20 times" if wrong else agreement,
     }
 
 

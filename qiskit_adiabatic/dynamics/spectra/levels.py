@@ -29,7 +29,7 @@ _DEFAULT_TIMES = 101
 _SLACK = 1e-6  # of the duration; it admits times that were rounded to single precision
 # In this range of sizes, threads take different times. Smaller problems are mostly Python, and
 # larger ones share out their own work.
-_THREADED_DIMS = range(2**10, 2**14)
+_THREADED_DIMS = range(2**11, 2**14)
 _SECONDS_PER_ENTRY = 3e-7  # of an eigenvector, roughly
 
 

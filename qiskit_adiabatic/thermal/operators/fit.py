@@ -161,11 +161,9 @@ def _rounding_error(energies: np.ndarray) -> float:
 
 
 def _is_surely_hot(hermitian: Hermitian, temperature: float, rank: int, tolerance: float) -> bool:
-    """Tell, with no product, whether this rank must leave out more than the tolerance.
-
-    No level lies further below the mean than the sum of the Pauli coefficients. That bounds the
-    kept weight from above and, by Jensen's inequality, the rest from below.
-    """
+    """Tell, with no product, whether this rank must leave out more than the tolerance."""
+    # No level lies further below the mean than the sum of the Pauli coefficients. That bounds the
+    # kept weight from above and, by Jensen's inequality, the rest from below.
     if not hermitian.is_pauli_sum:
         return False
     terms = hermitian.paulis
