@@ -3,7 +3,7 @@
 Chains are open, with unit couplings and a unit transverse field. Fidelity is with SciPy's Gibbs
 state. CX gates are those of the whole purification, `state.circuit()`, for full connectivity. Exact
 synthesis is Qiskit's Shannon decomposition of the eigenbasis, with general weights. The last rows
-have `backend=FakeMumbaiV2()`, and count the gates and the fidelity after transpiling, under its noise.
+have `backend=FakeMumbaiV2()`, and give the gates after transpiling and the noisy fidelity.
 """
 
 import itertools

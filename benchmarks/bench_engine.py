@@ -17,6 +17,7 @@ import functools
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector, library
+from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_adiabatic import AdjointQNN, reuploading_circuit
 
@@ -99,14 +100,23 @@ def pennylane(case, whole):
     call = functools.partial(device.execute_and_compute_derivatives, tapes)
     times = {"Lightning": best_time(call, BUDGET) * len(x) / len(few)}
     if qubits < 16:
-        node = jax.vmap(qml.QNode(model, qml.device("default.qubit", qubits)), (None, 0))
-        times["JAX"], _ = jax_gradient(lambda w, x: node(w, x).sum(), (w, x), small=qubits <= 4)
+        # XLA compiles a sum over the probabilities far better than PennyLane's product of Zs.
+        signs = SparsePauliOp(label(case, whole)[::-1]).to_matrix(sparse=True).diagonal().real
+
+        @qml.qnode(qml.device("default.qubit", qubits))
+        def probabilities(w, x):
+            gates([*x, *w])
+            return qml.probs(wires=range(qubits))
+
+        def total(w, x):
+            return (jax.vmap(probabilities, (None, 0))(w, x) @ signs).sum()
+
+        times["JAX"], _ = jax_gradient(total, (w, x), small=qubits <= 4)
     return times, np.ravel(call()[1][0])
 
 
 def estimator_qnn(case):
     from qiskit.primitives import StatevectorEstimator
-    from qiskit.quantum_info import SparsePauliOp
     from qiskit_machine_learning.neural_networks import EstimatorQNN
 
     settings, x, w = problem(*case)

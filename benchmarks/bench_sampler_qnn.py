@@ -1,7 +1,7 @@
 """`AdjointSamplerQNN.forward` plus `backward` on 200 samples, beside `SamplerQNN`.
 
 The circuit is `zz_feature_map` and then `real_amplitudes`. `SamplerQNN` runs on Qiskit's
-`StatevectorSampler` and on Aer's sampler, at 1,024 shots, and is timed on the first four samples and
+`StatevectorSampler` and on Aer's sampler, at 1,024 shots, and is timed on four samples and
 extrapolated. The difference is from `Statevector`'s probabilities and their parameter shifts.
 """
 

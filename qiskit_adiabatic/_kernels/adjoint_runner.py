@@ -27,6 +27,7 @@ class AdjointRunner:
     def __init__(self, program: Program, stages: list[Stage] | None) -> None:
         self._program = program
         self._stages = stages
+        self._block_size = program.samples
         passes = 2 * len(program.operations) + len(program.terms) + program.operations["dim"].sum()
         rows = program.size * (passes + 1) + _ROWS_PER_ROTATION * len(program.rotations)
         self.seconds = float(_SECONDS_PER_ROW * rows / program.samples)
@@ -52,31 +53,31 @@ class AdjointRunner:
         Returns:
             The array, which may be a transposed view.
         """
-        program = self._program
         num_samples, num_varying = varying.shape
         num_outputs = cotangents.shape[1]
         num_columns = num_varying + len(shared) + 1 + num_outputs
-        num_blocks = -(-num_samples // program.samples)
-        out = np.empty((num_columns if backward else num_outputs, num_blocks * program.samples))
+        num_blocks = -(-num_samples // self._block_size)
+        out = np.empty((num_columns if backward else num_outputs, num_blocks * self._block_size))
         seconds = num_samples * self.seconds * (_BACKWARD_COST if backward else 1)
-
-        def run_whole(start: int, stop: int) -> None:
-            memory = np.empty(self._memory_size + 2 * NATIVE * num_columns)
-            run_blocks(program, varying, shared, cotangents, out, memory, start, stop)
-
-        def run_tiled(start: int, stop: int) -> None:
-            for sample in range(start, stop):
-                weights = cotangents[min(sample, len(cotangents) - 1)]
-                values = np.concatenate([varying[sample], shared, [1.0], weights])
-                out[:, sample] = self._run_sample(values, num_outputs, backward)[-len(out) :]
-
+        arrays = varying, shared, cotangents, out
         if self._stages is None:
-            spread(run_whole, num_blocks, seconds)
-        elif program.size <= _MAX_PRIVATE_SIZE:
-            spread(run_tiled, num_samples, seconds)
+            spread(partial(self._run_whole, arrays, num_columns), num_blocks, seconds)
+        elif self._program.size <= _MAX_PRIVATE_SIZE:
+            spread(partial(self._run_tiled, arrays, backward), num_samples, seconds)
         else:
-            run_tiled(0, num_samples)
-        return out.T[:num_samples]
+            self._run_tiled(arrays, backward, 0, num_samples)
+        return out.T if out.shape[1] == num_samples else out.T[:num_samples]
+
+    def _run_whole(self, arrays: tuple, num_columns: int, start: int, stop: int) -> None:
+        memory = np.empty(self._memory_size + 2 * NATIVE * num_columns)
+        run_blocks(self._program, *arrays, memory, start, stop)
+
+    def _run_tiled(self, arrays: tuple, backward: bool, start: int, stop: int) -> None:
+        varying, shared, cotangents, out = arrays
+        for sample in range(start, stop):
+            weights = cotangents[min(sample, len(cotangents) - 1)]
+            values = np.concatenate([varying[sample], shared, [1.0], weights])
+            out[:, sample] = self._run_sample(values, len(weights), backward)[-len(out) :]
 
     def _run_sample(self, values: np.ndarray, num_outputs: int, backward: bool) -> np.ndarray:
         """Return the slopes and outputs of one wide sample, whose tiles the threads share."""
