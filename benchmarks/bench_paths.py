@@ -5,7 +5,8 @@ effective samples. Ours includes its table and warm-up, counts its slowest watch
 uses all cores. emcee is vectorised, starts from equilibrium, counts only the path's centre, and
 gets the better of its stretch and differential-evolution moves; its time is scaled up from a
 shorter run. Autocorrelation times come from the scatter of chain means in both.
-Errors of the fits are against the converged levels of ``fit_qvi``.
+Errors of the fits are against the converged levels of ``fit_qvi``. With 160 slices the exact gap is
+1.5715 for the trapezoid action and 1.5794 for the midpoint one.
 """
 
 import time
@@ -80,27 +81,26 @@ def run():
         args = beta, slices, periodic, count
         size = sampling(*args)().effective_sample_size
         rates = emcee_rates(beta, slices, periodic, steps)
-        peers = {f"emcee {name}": size / rate for name, rate in rates}
+        peers = {f"emcee {name} (extrapolated)": size / rate for name, rate in rates}
         case = f"{'Periodic' if periodic else 'Open'} paths, β = {beta:.2g}, {slices} slices"
-        yield compare(case, sampling, args, peers, "500×", Result=f"{size:.2g} effective samples")
+        yield compare(case, sampling, args, peers, Result=f"{size:.2g} effective samples")
 
-    for case, particle, args, levels, target in [
-        ("QML, the paper's well, 5e6 paths", WELL, (1, 3, 5 * 10**6), 9, "15 s, 0.5%"),
-        ("QML, a non-separable 2-D well, 2e6 paths", PLANE, (2, 1, 2 * 10**6), 3, "1%"),
+    for case, particle, args, levels in [
+        ("QML, the paper's well, 5e6 paths", WELL, (1, 3, 5 * 10**6), 9),
+        ("QML, a non-separable 2-D well, 2e6 paths", PLANE, (2, 1, 2 * 10**6), 3),
     ]:
         gaps = qml(*args)().gaps[:levels]
         error = abs(gaps / fit_qvi(particle, args[1]).gaps[: len(gaps)] - 1).max()
-        yield compare(case, qml, args, None, target, Result=f"{len(gaps)} gaps within {error:.2%}")
+        yield compare(case, qml, args, Result=f"{len(gaps)} gaps within {error:.2%}")
 
-    for action, target in ("trapezoid", "30 s, 1.5715 ± 0.003"), ("midpoint", "1.58 ± 0.01"):
+    for action in "trapezoid", "midpoint":
         fit = lattice(action)()
         case, result = f"Lattice fit, {action}, 1e6 paths", f"{fit.gap:.4f} ± {fit.error:.4f}"
-        yield compare(case, lattice, (action,), None, target, Result=result)
+        yield compare(case, lattice, (action,), Result=result)
 
     seconds, peak, added = first_call(qml, 1, 3, 10**8)
     yield {
         "Case": "QML, the paper's well, 1e8 paths",
-        "Target": "2 GB",
         "First call": duration(seconds),
         "Peak memory": f"{peak:.0f} MB (+{added:.0f})",
     }

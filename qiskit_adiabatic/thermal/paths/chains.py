@@ -82,12 +82,11 @@ class Chains:
         moves = self.moves
         while True:
             error = self.slice_error()
-            if moves.bias_growth < SMOOTH_GROWTH:
+            if error <= tolerance and moves.bias_growth < SMOOTH_GROWTH:
                 error *= _ROUGH_CAUTION
             if error <= tolerance:
                 return
-            order = math.log2(moves.bias_growth)
-            moves.reslice(allowed_slices(moves.slices * (error / tolerance) ** (1 / order)))
+            moves.reslice(allowed_slices(moves.slices * math.sqrt(error / tolerance)))
 
     def slice_error(self) -> float:
         """Return the trapezoid action's leading error, βa²⟨``|∇V|``²⟩/24m for links of length a.
@@ -113,7 +112,7 @@ class Chains:
             return float(slices * np.clip(rises - np.median(rises), -2, 2).var() / 24)
 
         fine, coarse = error(moves.slices), error(moves.slices / 2)
-        is_rough = coarse < _ROUGH_BELOW * fine
+        is_rough = not moves.is_smooth and coarse < _ROUGH_BELOW * fine
         moves.bias_growth = max(coarse / fine, ROUGH_GROWTH) if is_rough else SMOOTH_GROWTH
         return fine
 

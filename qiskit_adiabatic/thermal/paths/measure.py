@@ -30,9 +30,6 @@ NUM_PLACES = 2**16  # an end point is stored as one of this many places across t
 _MAX_KEPT_NUMBERS = 2**21  # in the points that periodic paths keep, which is 16 MB
 _NUM_SPREAD_POINTS = 8  # of a path, at most, that measure its spread
 _BATCH_NUMBERS = 2**17  # in a batch, which then stays in the cache
-# The share by which β is varied, to differentiate ln Z. This leaves errors of its square over 2.
-_BETA_STEP = 0.01
-_STRETCHES = 1 + _BETA_STEP * np.array([-1, 0, 1])
 
 
 @dataclass
@@ -181,16 +178,19 @@ def watched_sums(
     """
     middle, width = box.mean(axis=0)[:, None, None], (box[1] - box[0])[:, None, None]
     deviations = batch[:, :: batch.shape[1] // _NUM_SPREAD_POINTS + 1] - centres[:, None]
-    spreads = np.einsum("dinc,dinc->dnc", deviations, deviations) / width**2
-    watched = [(centres - middle) / width, (batch[:, 0] - middle) / width, spreads]
+    spreads = np.einsum("dinc,dinc->dnc", deviations, deviations)
+    watched = [centres - middle, batch[:, 0] - middle, spreads]
     if len(batch) > 3:
-        watched += [each.mean(axis=0, keepdims=True) for each in watched]
+        units = width, width, width**2
+        watched += [np.sum(a / b, axis=0)[None] for a, b in zip(watched, units, strict=True)]
     for axis in np.flatnonzero(coordinates.periodic):
         travel = shortest(np.diff(batch[axis], axis=0), coordinates, axis).sum(axis=0)
         watched.append(np.round(abs(travel) / width[axis], 9)[None])
     stacked = np.concatenate(watched)
     ones = np.ones(batch.shape[2])
-    return np.array([ones @ stacked, ones @ stacked**2])
+    sums = ones @ stacked
+    stacked *= stacked
+    return np.array([sums, ones @ stacked])
 
 
 def _unrolled(batch: np.ndarray, coordinates: Coordinates) -> np.ndarray:
@@ -229,25 +229,9 @@ def _monomial_factors(num_variables: int) -> np.ndarray:
 def _thermal_sums(
     batch: np.ndarray, centres: np.ndarray, moves: PathMoves
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sums from which ln Z follows at three temperatures, and each path's D.
-
-    A path is carried to another β by scaling it about its centre as √β, which keeps its kinetic
-    action. The derivative of this is the centroid virial, and needs no gradient. On a half line the
-    path is scaled about the wall, which keeps the wall's action too. Between two walls or on a ring
-    it is not scaled, so its free action changes instead.
-    """
-    has_low, has_high = np.isfinite(moves.low_walls), np.isfinite(moves.high_walls)
-    is_fixed = moves.coordinates.periodic | (has_low & has_high)
-    origins = centres.copy()
-    origins[has_low] = moves.low_walls[has_low, None, None]
-    origins[has_high] = moves.high_walls[has_high, None, None]
-    factors = np.where(is_fixed, 1, np.sqrt(_STRETCHES)[:, None])
-    stretches = _STRETCHES[:, None, None]
-    actions, differences = stretches * moves.scaled_actions(batch, origins, factors)
-    # Each centre, which is not scaled, leaves one link's normalisation over.
-    actions += np.count_nonzero(~moves.is_bounded) / 2 * np.log(stretches)
-    if is_fixed.any():
-        actions += [moves.free_action(batch, np.flatnonzero(is_fixed), each) for each in _STRETCHES]
+    """Return the sums from which ln Z follows at three temperatures, and each path's D."""
+    stretches = 1 + moves.beta_step * np.array([-1, 0, 1])
+    actions, differences = moves.stretched_actions(batch, centres, stretches)
     ratios = np.exp(actions[1] - actions)
     return np.array([ratios, ratios * differences**2]).sum(axis=2), differences[1]
 
@@ -261,11 +245,11 @@ def energy_and_heat_capacity(means: np.ndarray, moves: PathMoves) -> tuple[Estim
 
     def energy(means: np.ndarray) -> np.ndarray:
         warmer, _, colder = log_z(means)
-        return moves.floor + moves.temperature * (warmer - colder) / (2 * _BETA_STEP)
+        return moves.floor + moves.temperature * (warmer - colder) / (2 * moves.beta_step)
 
     def heat_capacity(means: np.ndarray) -> np.ndarray:
         warmer, here, colder = log_z(means)
-        return (warmer - 2 * here + colder) / _BETA_STEP**2
+        return (warmer - 2 * here + colder) / moves.beta_step**2
 
     return jackknife(energy, means), jackknife(heat_capacity, means)
 

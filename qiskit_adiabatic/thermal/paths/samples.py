@@ -216,7 +216,7 @@ class Paths:
 
     @property
     def energy(self) -> Estimate:
-        """⟨H⟩ from the centroid virial of periodic paths, with the slices' bias removed."""
+        """⟨H⟩ of periodic paths, from the centroid virial, with the slices' bias removed."""
         return _present(self._energy, "energy", "the trapezoid action")
 
     @property

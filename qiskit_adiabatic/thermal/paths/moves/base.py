@@ -42,6 +42,9 @@ class PathMoves(ABC):
         lattice_shape: The sites of a lattice field; otherwise None.
         midpoint: Whether a link's V is that at its middle, and not the mean of those at its ends.
         bias_growth: The factor by which the slices' bias grows when they are twice as long.
+        is_smooth: Whether the potential is known to have no step or pole.
+        beta_step: The share by which β is varied, to differentiate ln Z. It leaves an error of half
+            its square, but a smaller one would be noisy at a step in the potential.
         group_size: How many chains one worker advances together.
         first_round: The sweeps in the first round of the warm-up.
     """
@@ -56,6 +59,8 @@ class PathMoves(ABC):
     lattice_shape: tuple[int, ...] | None = None
     midpoint = False
     bias_growth = SMOOTH_GROWTH
+    beta_step = 0.01
+    is_smooth = False
     group_size = 8
     first_round = 64
 
@@ -133,6 +138,38 @@ class PathMoves(ABC):
                     exponents = 2 / variance * (x[:-1] - wall) * (x[1:] - wall)
                     action -= np.log(-np.expm1(-exponents)).sum(axis=0)
         return action
+
+    def stretched_actions(
+        self, batch: np.ndarray, centres: np.ndarray, stretches: np.ndarray
+    ) -> np.ndarray:
+        """Carry periodic paths to other values of β, from which ratios of Z follow.
+
+        Scaling a path about its centre as √β keeps its kinetic action. The derivative of this is
+        the centroid virial, and needs no gradient. On a half line the path is scaled about the
+        wall, which keeps the wall's action too. Between two walls or on a ring it is not scaled, so
+        its free action changes instead.
+
+        Args:
+            batch: The paths.
+            centres: Their centres.
+            stretches: The factors on β.
+
+        Returns:
+            For each factor and path, the action less the log of the map's Jacobian, up to a part
+            that the factor does not change; and the alternating sum of the potential's action.
+        """
+        has_low, has_high = np.isfinite(self.low_walls), np.isfinite(self.high_walls)
+        is_fixed = self.coordinates.periodic | (has_low & has_high)
+        origins = centres.copy()
+        origins[has_low] = self.low_walls[has_low, None, None]
+        origins[has_high] = self.high_walls[has_high, None, None]
+        factors = np.where(is_fixed, 1, np.sqrt(stretches)[:, None])
+        sums = stretches[:, None, None] * self.scaled_actions(batch, origins, factors)
+        # Each centre, which is not scaled, leaves one link's normalisation over.
+        sums[0] += np.count_nonzero(~self.is_bounded) / 2 * np.log(stretches)[:, None, None]
+        if is_fixed.any():
+            sums[0] += [self.free_action(batch, np.flatnonzero(is_fixed), s) for s in stretches]
+        return sums
 
     def scaled_actions(
         self, batch: np.ndarray, centres: np.ndarray, factors: np.ndarray

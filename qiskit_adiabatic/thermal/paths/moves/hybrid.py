@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy.fft
 from scipy import special
 
 from ...._kernels.hybrid import Monomials, Reference, polynomial_at, run_trajectories
@@ -31,6 +32,8 @@ class HybridMoves(WellMoves):
 
     default_paths = 10**5
     first_round = 16
+    beta_step = 1e-3
+    is_smooth = True
 
     def __init__(self, field: ForceField, temperature: float, periodic: bool) -> None:
         dim = field.num_modes
@@ -102,6 +105,58 @@ class HybridMoves(WellMoves):
             paths = batch[:, :, draw] = moved[:, :, 0]
             acceptances.append([accepted, hopped])
         return batch, np.mean(acceptances, axis=0)
+
+    def stretched_actions(
+        self, batch: np.ndarray, centres: np.ndarray, stretches: np.ndarray
+    ) -> np.ndarray:
+        """Carry periodic paths to other values of β, as the harmonic reference's would go.
+
+        Each Fourier mode of each normal mode is scaled so that its harmonic action stays the same.
+        For a free particle this is the centroid virial's scaling. In a well it leaves only the
+        anharmonic part to be sampled, which makes the noise many times smaller.
+
+        Returns:
+            The same as :meth:`PathMoves.stretched_actions`.
+        """
+        if len(self.wells) > 1:
+            return super().stretched_actions(batch, centres, stretches)
+        dim, slices = self.dim, self.slices
+        matrix, inverse = self._matrices
+        positions = batch[:, :-1].reshape(dim, -1)
+        modes = (inverse @ (positions - self._centre[:, None])).reshape(dim, slices, -1)
+        waves = scipy.fft.rfft(modes, axis=1)
+        kinetic = 4 * slices * np.sin(np.pi * np.arange(slices) / slices) ** 2
+        potential = self._stiffness[:, None] / slices
+        sums = np.empty((2, len(stretches), modes.shape[-1]))
+        for index, stretch in enumerate(stretches):
+            scales = np.sqrt((kinetic + potential) / (kinetic / stretch + stretch * potential))
+            scaled, points = modes, positions
+            if stretch != 1:
+                scaled = waves * scales[:, : waves.shape[1], None]
+                scaled = scipy.fft.irfft(scaled, slices, axis=1, overwrite_x=True)
+                points = matrix @ scaled.reshape(dim, -1)
+                points += self._centre[:, None]
+            heights = self.heights(points).reshape(slices, -1)
+            harmonic = self._stiffness @ np.einsum("mip,mip->mp", scaled, scaled) / 2
+            sums[:, index] = heights.sum(axis=0) - harmonic, self.signs @ heights
+            sums[:, index] *= stretch / slices
+            sums[0, index] -= np.log(scales / math.sqrt(stretch)).sum()
+            sums[0, index] += self._harmonic_bias(stretch)
+        return sums.reshape(2, len(stretches), *batch.shape[2:])
+
+    def _harmonic_bias(self, stretch: float) -> float:
+        """Return the bias that Richardson's rule leaves in the reference's ln Z, in closed form."""
+        slices = self.slices
+        phases = stretch * np.sqrt(self._stiffness)  # βħω of each mode
+        lattice_phases = 2 * slices * np.arcsinh(phases / (2 * slices))
+        bias = (phases - lattice_phases) / 2 + np.log(np.expm1(-phases) / np.expm1(-lattice_phases))
+        # D is quadratic in each mode, so its variance follows from the mode's correlator.
+        kinetic = 4 * np.sin(np.pi * np.arange(slices) / slices) ** 2
+        squares = (phases[:, None] / slices) ** 2
+        correlators = scipy.fft.ifft(squares / (kinetic + squares)).real
+        pairs = scipy.fft.ifft(abs(scipy.fft.fft(self.signs)) ** 2).real
+        variance = np.sum(correlators**2 @ pairs) / 2
+        return float(bias.sum() - variance / (2 * self.coarse_excess))
 
     def tune(self, batch: np.ndarray, acceptance: np.ndarray) -> None:
         """Fit the reference to the paths, and the number of steps to the acceptance."""
