@@ -162,7 +162,8 @@ class HybridMoves(WellMoves):
         """Fit the reference to the paths, and the number of steps to the acceptance."""
         # The acceptance is erfc(z), where z grows as the square of the step.
         z, aim = special.erfcinv([np.clip(acceptance[0], 0.02, 0.98), _AIMED_ACCEPTANCE])
-        self._num_steps = min(math.ceil(self._num_steps * math.sqrt(z / aim)), _MAX_STEPS)
+        power = 1 / 2 if z > aim else 1 / 3  # Long steps do worse than that, so lengthen with care.
+        self._num_steps = min(math.ceil(self._num_steps * (z / aim) ** power), _MAX_STEPS)
         if acceptance[0] > 0.25:  # Otherwise the paths show little more than their start.
             points = batch.reshape(self.dim, -1).T
             self._fit_modes(points.mean(axis=0), _spread(points))

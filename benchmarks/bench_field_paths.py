@@ -1,10 +1,11 @@
 """Paths of force fields: beside NumPyro's NUTS, and against exact levels.
 
-Both samplers draw the trapezoid action of φ⁴ with m² = 1 and λ = 6, at β = 8 with 64 slices. They are
-timed for the same number of effective samples of the slowest of φ, φ² and the squared gradient, each
-averaged over the lattice. Ours is a whole call, with its warm-up and all its estimators, on all
-cores. NUTS is compiled and adapted beforehand, in single precision. It runs one chain, whose rate
-per processor second is multiplied by the number of cores; its time is extrapolated from 1,000 draws.
+Both samplers draw the trapezoid action of φ⁴ with m² = 1 and λ = 6, at β = 8 with 64 slices. They
+are timed for the same number of effective samples of the slowest of φ, φ² and the squared gradient,
+each averaged over the lattice. Ours is a whole call on all cores, with its warm-up and estimators,
+and also counts the slowest single site. NUTS is compiled and adapted beforehand, and works in
+single precision. It runs one chain, whose rate per processor second is multiplied by the number of
+cores; its time is extrapolated from 1,000 draws.
 """
 
 import os
