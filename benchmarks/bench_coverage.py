@@ -77,7 +77,7 @@ def qml_rows(name, temperature, count):
 
 
 def lattice_row(name, temperature, count):
-    truth = exact(name, 5 * temperature)[0].gaps[0]
+    truth = fit_qvi(SYSTEMS[name], 0, num_states=2, tolerance=1e-5, progress=False).gaps[0]
     fits = map(fit_lattice_gap, samples(name, temperature, count, periodic=True))
     scores = [(fit.gap - truth) / fit.error for fit in fits]
     return row(f"Lattice gap, {name}, T = {temperature}, {count:,} paths", scores)
@@ -124,9 +124,9 @@ def run():
         ("a pendulum", 0.3, 10**4),
         ("a step", 0.5, 10**4),
         ("−1/r + r²/8", 0.5, 10**4),
-        ("φ⁴ on 4 sites", 0.4, 10**4),
+        ("φ⁴ on 4 sites", 0.3, 10**4),
         ("four quartic wells", 0.5, 2000),
     ]:
         yield from estimator_rows(*case)
-    for case in ("the paper's well", 3, 10**4), ("φ⁴ on 4 sites", 0.4, 2000):
+    for case in ("the paper's well", 3, 10**4), ("φ⁴ on 4 sites", 0.3, 2000):
         yield free_energy_row(*case)

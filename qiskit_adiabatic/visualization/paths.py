@@ -89,7 +89,7 @@ def plot_correlator(fit: LatticeFit, *, ax: Any = None) -> Any:
 def plot_dispersion(fits: Sequence[LatticeFit], *, ax: Any = None) -> Any:
     """Draw a field's energy against the size of its momentum, beside a free field's.
 
-    The free field has E² = m² + Σ 4 sin²(k/2), with the m of the slowest wave given.
+    The free field has E² = m² + Σ 4 sin²(k/2), with the m that fits the energies best.
 
     Args:
         fits: Results of :func:`fit_lattice_gap` for several momenta.
@@ -114,7 +114,8 @@ def plot_dispersion(fits: Sequence[LatticeFit], *, ax: Any = None) -> Any:
     gaps, errors = np.array([(fit.gap, fit.error) for fit in fits])[order].T
     gradients = np.sum(4 * np.sin(momenta[order] / 2) ** 2, axis=1)
     ax = axes(ax)
-    free = np.sqrt(np.maximum(gaps[0] ** 2 + gradients - gradients[0], 0))
+    mass_squared = np.average(gaps**2 - gradients, weights=(gaps * errors) ** -2)
+    free = np.sqrt(np.maximum(mass_squared + gradients, 0))
     ax.plot(sizes[order], free, color="0.7", label="Free field of the same mass")
     ax.errorbar(sizes[order], gaps, errors, fmt=".", label="Paths")
     ax.set(xlabel="Momentum", ylabel="Energy")

@@ -9,9 +9,10 @@ from ..particles.state import SpatialState
 from ..weights import boltzmann_exponents
 
 # The number of levels below E grows as E to a power, which Weyl's law gives for each coordinate:
-# 1 in a harmonic well. A box has 1/2 and a V-shaped well 3/2, and those two bound the error.
-_USUAL_POWER = 1.0
-_EXTREME_POWERS = 0.5, 1.5
+# 1/2 in a box, 1 in a harmonic well and 3/2 in a V-shaped one. The outer two bound the error.
+_POWERS = np.linspace(0.5, 1.5, 11)
+_HARMONIC_POWER = 1.0
+_FEWEST_FITTED = 4  # levels, from which the power is fitted
 _NUM_SINGLE_LEVELS = 30  # of those omitted; later ones are taken in growing bunches
 _NUM_BUNCHES = 60
 _MOST_OMITTED = 1e6
@@ -64,9 +65,11 @@ class SampledState(SpatialState):
         if levels is None or errors is None:  # as in a file of format 1
             levels, errors = self.levels, self.level_errors
             assert errors is not None
-        value = self._extrapolated(levels, _USUAL_POWER)
-        extremes = [self._extrapolated(levels, power) for power in _EXTREME_POWERS]
-        shifted = [self._extrapolated(levels - shift, _USUAL_POWER) for shift in np.diag(errors)]
+        dim = self.basis.dim
+        power = _best_power(np.sort(levels) - levels.min(), dim)
+        value = self._extrapolated(levels, power)
+        extremes = [self._extrapolated(levels, each) for each in dim * _POWERS[[0, -1]]]
+        shifted = [self._extrapolated(levels - shift, power) for shift in np.diag(errors)]
         # The two extremes count as the ends of a 2σ interval.
         unknown = abs(extremes - value).max(axis=0) / 2
         return value.tolist(), np.linalg.norm([unknown, *(shifted - value)], axis=0).tolist()
@@ -74,7 +77,7 @@ class SampledState(SpatialState):
     def _extrapolated(self, levels: np.ndarray, power: float) -> np.ndarray:
         """Return the entropy and the heat capacity of some levels and of their continuation."""
         levels = np.sort(levels) - levels.min()
-        omitted, counts = continued_levels(levels, power * self.basis.dim)
+        omitted, counts = _continued_levels(levels, power)
         exponents = boltzmann_exponents(np.append(levels, omitted), self.temperature, 0.0)
         exponents = np.maximum(exponents, math.log(np.finfo(float).tiny))
         weights = np.append(np.ones(len(levels)), counts) * np.exp(exponents)
@@ -83,21 +86,26 @@ class SampledState(SpatialState):
         return np.array([math.log(weights.sum()) - mean, variance])
 
 
-def continued_levels(gaps: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:
-    """Continue a spectrum whose number of levels below E grows as a power of E.
+def _best_power(gaps: np.ndarray, dim: int) -> float:
+    """Return the power of E with which the count of some levels grows."""
+    if len(gaps) < _FEWEST_FITTED:
+        return dim * _HARMONIC_POWER
+    counts = np.arange(len(gaps)) + 0.5
+    misfits = [np.linalg.norm(_smooth_levels(gaps, each, counts) - gaps) for each in dim * _POWERS]
+    return dim * _POWERS[np.argmin(misfits)]
 
-    Args:
-        gaps: The known levels, ascending from zero.
-        power: The power.
 
-    Returns:
-        Energies that stand for the further levels, and how many each stands for.
-    """
+def _smooth_levels(gaps: np.ndarray, power: float, counts: np.ndarray) -> np.ndarray:
+    """Return the energies at which a count that grows as a power of E reaches some values."""
+    # The count has reached n + 1/2 at level n. That is fitted at the first level and the last.
+    first, last = np.array([0.5, len(gaps) - 0.5]) ** (1 / power)
+    return gaps[-1] * (counts ** (1 / power) - first) / (last - first)
+
+
+def _continued_levels(gaps: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return energies that stand for the levels after these, and how many each stands for."""
     if len(gaps) < 2:
         return np.empty(0), np.empty(0)
     bunches = np.geomspace(_NUM_SINGLE_LEVELS, _MOST_OMITTED, _NUM_BUNCHES)
     edges = len(gaps) + np.append(np.arange(_NUM_SINGLE_LEVELS), bunches)
-    # The count has reached n + 1/2 at level n. That is fitted at the first level and the last.
-    first, last = np.array([0.5, len(gaps) - 0.5]) ** (1 / power)
-    rises = ((edges[1:] + edges[:-1]) / 2) ** (1 / power) - first
-    return gaps[-1] * rises / (last - first), np.diff(edges)
+    return _smooth_levels(gaps, power, (edges[1:] + edges[:-1]) / 2), np.diff(edges)
