@@ -9,5 +9,6 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 default_role = "literal"
 napoleon_use_ivar = True
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # The tests run the notebooks.
