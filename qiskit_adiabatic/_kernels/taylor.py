@@ -9,7 +9,6 @@ One order thus costs one product with each operator, the order is as high as the
 and the terms show their own error.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +23,6 @@ MAX_ORDER = 80
 _GOOD_ORDER = 56  # steps grow or shrink towards this order, where they cost least per unit of time
 NEGLIGIBLE = 0.02  # the share of a step's error that dropping high powers of u may use
 HOPELESS = 30  # a step whose terms exceed the good peak by this factor is given up
-
-# A part of a step. It is compiled into its caller, unless that runs as plain Python.
-part = partial(kernel, _nrt=False, forceinline=True)
 
 
 class Motion(NamedTuple):
@@ -93,7 +89,7 @@ def largest_phase(motion: Motion, firsts: np.ndarray, durations: np.ndarray) -> 
     return largest
 
 
-@part
+@bare_kernel
 def find_pieces(motion: Motion, cursors: np.ndarray, t: float) -> float:
     """Move the cursors to the pieces that follow the time t; return when the first of them ends."""
     end = 1.0
@@ -106,7 +102,7 @@ def find_pieces(motion: Motion, cursors: np.ndarray, t: float) -> float:
     return end
 
 
-@part
+@bare_kernel
 def localize(motion: Motion, work: Workspace, settings: Settings, t: float, h: float) -> float:
     """Work out the ``c_kj`` of the step from t to t + h; return a bound on the step's phase."""
     count, length = work.local.shape
@@ -132,7 +128,7 @@ def localize(motion: Motion, work: Workspace, settings: Settings, t: float, h: f
     return phase
 
 
-@part
+@bare_kernel
 def _mix(ring: np.ndarray, depth: int, n: int, coeffs: np.ndarray, out: np.ndarray) -> None:
     """Set ``out = sum_j coeffs[j] v_(n-j)``, where ``v_n`` is row ``n % depth`` of the ring."""
     rows, newest = len(out) // WIDTH, n % depth
@@ -150,7 +146,7 @@ def _mix(ring: np.ndarray, depth: int, n: int, coeffs: np.ndarray, out: np.ndarr
 MINUS_I = np.resize([1.0, -1.0], WIDTH)
 
 
-@part
+@bare_kernel
 def _accumulate(term: np.ndarray, factor: float, total: np.ndarray) -> float:
     """Multiply a complex vector by ``-i factor``, add it to ``total`` and return its norm."""
     factors, squares = factor * load(MINUS_I, 0), splat(0.0)
@@ -162,7 +158,7 @@ def _accumulate(term: np.ndarray, factor: float, total: np.ndarray) -> float:
     return lane_sum(squares) ** 0.5
 
 
-@part
+@bare_kernel
 def still_owed(
     local: np.ndarray, lengths: np.ndarray, norms: np.ndarray, sizes: Any, n: int
 ) -> float:
@@ -177,14 +173,14 @@ def still_owed(
     return owed / (n + 1)
 
 
-@part
+@bare_kernel
 def copy(source: np.ndarray, out: np.ndarray) -> None:
     """Copy one vector to another."""
     for row in range(len(out) // WIDTH):
         store(out, row, load(source, row))
 
 
-@part
+@bare_kernel
 def longest(lengths: np.ndarray) -> int:
     """Return the largest of the lengths."""
     result = 0
@@ -193,13 +189,13 @@ def longest(lengths: np.ndarray) -> int:
     return result
 
 
-@part
+@bare_kernel
 def good_peak(allowed: float) -> float:
     """Return how large terms may grow. They cancel, but their rounding errors remain."""
     return min(max(1e15 * allowed, 10.0), 1e4)
 
 
-@part
+@bare_kernel
 def next_step(step: float, h: float, order: int, peak: float, allowed: float) -> float:
     """Return the size to try after a step of length h, which ``step`` may have exceeded."""
     # The largest term is about exp(phase), and the phase grows in step with h.

@@ -27,7 +27,6 @@ from .taylor import (
     find_pieces,
     localize,
     longest,
-    part,
 )
 
 # The w_n give no sign of their own error, so steps and orders follow from bounds on the norms.
@@ -36,7 +35,7 @@ MAX_PHASE = 8.0
 _BLOCK = 1024  # floats of y that stay in the fastest cache while they are used several times
 
 
-@part
+@bare_kernel
 def _safe_order(norms: np.ndarray, work: Workspace, allowed: float) -> int:
     """Return an order at which the series has converged, whatever the state."""
     bounds, memory = work.sizes, longest(work.lengths)
@@ -54,7 +53,7 @@ def _safe_order(norms: np.ndarray, work: Workspace, allowed: float) -> int:
     return len(bounds)
 
 
-@part
+@bare_kernel
 def _turn_and_reset(w: np.ndarray, factor: float, out: np.ndarray, costate: np.ndarray) -> None:
     """Set ``out = i factor w``, and then ``w = costate``."""
     factors = -factor * load(MINUS_I, 0)
@@ -63,13 +62,13 @@ def _turn_and_reset(w: np.ndarray, factor: float, out: np.ndarray, costate: np.n
         store(w, row, load(costate, row))
 
 
-@part
+@bare_kernel
 def _add(y: np.ndarray, factor: float, w: np.ndarray) -> None:
     for row in range(len(y) // WIDTH):
         store(w, row, load(w, row) + factor * load(y, row))
 
 
-@part
+@bare_kernel
 def _dot(y: np.ndarray, v: np.ndarray) -> float:
     first, second = splat(0.0), splat(0.0)
     for row in range(0, len(y) // WIDTH, 2):
@@ -78,7 +77,7 @@ def _dot(y: np.ndarray, v: np.ndarray) -> float:
     return lane_sum(first + second)
 
 
-@part
+@bare_kernel
 def _add_to_piece(
     motion: Motion, piece: int, t: float, h: float, slopes: np.ndarray, moments: np.ndarray
 ) -> None:

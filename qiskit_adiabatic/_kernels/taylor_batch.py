@@ -22,7 +22,6 @@ from .taylor import (
     good_peak,
     longest,
     next_step,
-    part,
     still_owed,
 )
 
@@ -227,7 +226,7 @@ def _expand(rows: Rows, norms: np.ndarray, lanes: _Lanes, allowed: float) -> tup
     return n, peak
 
 
-@part
+@bare_kernel
 def _mix(
     ring: np.ndarray, depth: int, newest: int, coeffs: np.ndarray, length: int, out: np.ndarray
 ) -> None:

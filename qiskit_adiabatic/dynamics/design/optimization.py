@@ -1,8 +1,9 @@
 """The search for the parameters that make a protocol work best."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ _STALL = Stall(patience=10, relative=1e-3)
 _STALL_OF_A_MEAN = Stall(patience=10, absolute=1e-9, relative=1e-7)  # which has no natural zero
 _GOAL_PER_TOLERANCE = 10  # A smaller infidelity could be the solver's error.
 _TOLERANCES = (1e-12, 1e-7)  # the range of those that follow from a goal
+_REFINEMENT, _FEWEST_KNOTS = 3, 2  # An anneal is optimised at 2, 6 and then 20 knots.
 _MEMORY = 30  # past steps in L-BFGS; they cost little beside a run
 _NUDGE = 1e-2  # the share of the way towards a random start, to leave a stationary point
 
@@ -153,9 +155,14 @@ def optimize_schedule(
     system = problems.read_system(system, timing)
     if observable is not None and (target is not None or infidelity is not None):
         raise ValueError("With observable, leave out target and infidelity.")
+    sweep = None  # an annealing sweep whose own schedule is the only hint where to start
     if not system.parameters and getattr(system, "problem", None) is not None:
-        system, own_values = _with_knots(system, num_knots)
-        initial_values = own_values if initial_values is None else initial_values
+        num_knots = NUM_KNOTS if num_knots is None else num_knots
+        num_knots = _checks.integer(num_knots, "num_knots", 1, MAX_KNOTS)
+        own_values = _inner_values(system, num_knots)
+        if initial_values is None:
+            sweep = system
+        system = _with_knots(system, num_knots)
         bounds = (min(0, *own_values), max(1, *own_values)) if bounds is None else bounds
     elif num_knots is not None:
         raise ValueError("num_knots is for an annealing sweep without parameters; leave it out.")
@@ -173,24 +180,30 @@ def optimize_schedule(
             tolerance = float(np.clip(infidelity / _GOAL_PER_TOLERANCE, *_TOLERANCES))
     settings = problems.given(settings | {"jump_operators": jump_operators})
 
+    def loss_of(candidate: Any) -> _Loss:
+        options = (initial_state, settings, method, tolerance, progress)
+        evaluate = Evaluator(candidate, timing, objective, *options)
+        return _Loss(evaluate, candidate, smoothness, is_fidelity=observable is None)
+
     with one_blas_thread(), progress_bar(None, "Optimising", progress) as bar:
-        evaluate = Evaluator(
-            system, timing, objective, initial_state, settings, method, tolerance, progress
-        )
-        parameters = evaluate.parameters
+        loss = loss_of(system)
+        parameters = loss.evaluate.parameters
         limits = _read_bounds(parameters, bounds)
-        goal = -np.inf
-        if observable is None:
-            goal = _GOAL_PER_TOLERANCE * evaluate.tolerance if infidelity is None else infidelity
-        loss = _Loss(evaluate, system, smoothness, is_fidelity=observable is None)
+        goal = _GOAL_PER_TOLERANCE * loss.evaluate.tolerance if infidelity is None else infidelity
+        if observable is not None:
+            goal = -np.inf
+        descend = partial(_descend, goal=goal, max_iterations=max_iterations, bar=bar)
         generator = np.random.default_rng(seed)
-        searches: list[_Attempt] = []
+        attempts: list[_Attempt] = []
         for given in [initial_values] + [None] * (num_starts - 1):
-            first = _starting_point(loss, parameters, given, limits, goal, generator)
-            searches.append(_descend(loss, first, limits, goal, max_iterations, bar))
-            if searches[-1].loss <= goal:
+            if sweep is not None and not attempts:
+                attempts.append(_coarse_to_fine(sweep, loss, limits, loss_of, descend))
+            else:
+                first = _starting_point(loss, parameters, given, limits, goal, generator)
+                attempts.append(descend(loss, first, limits))
+            if attempts[-1].loss <= goal:
                 break
-    first, best, current, history, converged = min(searches, key=lambda search: search.loss)
+    first, best, current, history, converged = min(attempts, key=lambda attempt: attempt.loss)
     if not converged:
         warn(
             f"The search was still improving after {max_iterations} iterations, at a loss of "
@@ -284,7 +297,8 @@ def _descend(
         gradient_tolerance=1e-12,
         report=report,
     )
-    history[-1] = loss.figure(best)
+    if len(history) == 1 or history[-1] != loss.figure(best):
+        history.append(loss.figure(best))
     return _Attempt(first, best, current, history, converged or current <= goal)
 
 
@@ -305,19 +319,42 @@ def _roughness(hamiltonian: TimeDependentHamiltonian, rows: np.ndarray) -> tuple
     return total / len(rows), gradient.mean(axis=0)
 
 
-def _with_knots(sweep: TimeDependentHamiltonian, num_knots: int | None) -> tuple[Any, np.ndarray]:
-    """Return the sweep with a parameter for s at each inner knot, and its present s there.
-
-    Raises:
-        ValueError: If terms were added to the sweep, so that it has no one schedule.
-    """
-    count = _checks.integer(
-        NUM_KNOTS if num_knots is None else num_knots, "num_knots", 1, MAX_KNOTS
-    )
+def _inner_values(sweep: TimeDependentHamiltonian, count: int) -> np.ndarray:
+    """Return a sweep's s at evenly spaced inner knots."""
     if sweep.s is None:
         raise ValueError("This sum of Hamiltonians has no one schedule; give it parameters.")
-    s = sweep.s.at_fractions(np.linspace(0, 1, count + 2))
-    return sweep.with_schedule([s[0], *ParameterVector("s", count), s[-1]]), s[1:-1]
+    return sweep.s.at_fractions(np.linspace(0, 1, count + 2)[1:-1])
+
+
+def _with_knots(sweep: Any, count: int) -> TimeDependentHamiltonian:
+    """Return the sweep with a parameter for s at each inner knot."""
+    first, last = sweep.s.ends
+    return sweep.with_schedule([first, *ParameterVector("s", count), last])
+
+
+def _coarse_to_fine(
+    sweep: Any, loss: _Loss, limits: Bounds, loss_of: Callable, descend: Callable
+) -> _Attempt:
+    """Optimise s at a third of the knots first, and go on from there.
+
+    Many knots at once often end in a jagged local optimum, which a few cannot form.
+
+    Returns:
+        The whole search, from the sweep's own schedule.
+    """
+    own = _inner_values(sweep, len(limits.lb)).clip(limits.lb, limits.ub)
+    count = len(own) // _REFINEMENT
+    if count < _FEWEST_KNOTS:
+        return descend(loss, own, limits)
+    widest = Bounds(np.full(count, limits.lb.min()), np.full(count, limits.ub.max()))
+    coarse = _coarse_to_fine(sweep, loss_of(_with_knots(sweep, count)), widest, loss_of, descend)
+    best_coarse = sweep.with_schedule([sweep.s.ends[0], *coarse.best, sweep.s.ends[1]])
+    refined = _inner_values(best_coarse, len(own)).clip(limits.lb, limits.ub)
+    own_loss, own_figure = loss(own)[0], loss.figure(own)
+    if own_loss <= loss(refined)[0]:
+        return descend(loss, own, limits)
+    fine = descend(loss, refined, limits)
+    return fine._replace(first=own, history=[own_figure, *coarse.history[1:], *fine.history[1:]])
 
 
 def _read_bounds(parameters: Sequence[Parameter], bounds: Any) -> Bounds:
