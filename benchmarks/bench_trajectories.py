@@ -57,7 +57,7 @@ def with_qutip(n, count, method):
 
 
 def run():
-    for n, count in (4, 1000), (10, 100):
+    for n, count in (4, 500), (10, 100):
         seconds, mean, error = min(with_qutip(n, count, method) for method in ("adams", "vern7"))
         result = ours(n, count)()
         own, own_error = result.expectation_values.item(), result.errors.expectation_values.item()
@@ -68,10 +68,10 @@ def run():
             {"mcsolve": seconds},
             Cost=f"ours {own:.2f} ± {own_error:.2f}, QuTiP {mean.real:.2f} ± {error.real:.2f}",
         )
-    seconds, peak, added = first_call(ours, 18, 16)
+    seconds, peak, added = first_call(ours, 18, 8)
     memory = f"{peak:.0f} MB (+{added:.0f})"
     yield {
-        "Case": "18 qubits, 16 trajectories",
+        "Case": "18 qubits, 8 trajectories",
         "First call": duration(seconds),
         "Peak memory": memory,
     }

@@ -4,7 +4,7 @@ To add a method, make a :class:`Method` in a new file and list it in ``METHODS``
 """
 
 from .base import Method, Problem, Solution
-from .baths import INTERACTION
+from .baths import INTERACTION, LOWEST_LEVELS
 from .ode import ODE
 from .taylor import TAYLOR
 from .trajectories import TRAJECTORIES
@@ -17,6 +17,7 @@ METHODS: list[Method] = [
     RUNGE_KUTTA,
     TAYLOR,
     INTERACTION,
+    LOWEST_LEVELS,
     ODE,
     TRAJECTORIES,
 ]

@@ -1,5 +1,5 @@
-"""The method for the adiabatic master equation, in all levels or in the lowest only."""
+"""The methods for the adiabatic master equation, in all levels or in the lowest only."""
 
-from .method import INTERACTION, BathEvolution
+from .method import INTERACTION, LOWEST_LEVELS, BathEvolution
 
-__all__ = ["INTERACTION", "BathEvolution"]
+__all__ = ["INTERACTION", "LOWEST_LEVELS", "BathEvolution"]

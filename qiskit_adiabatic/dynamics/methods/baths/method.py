@@ -1,6 +1,7 @@
 """From a problem with a bath to its solution."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -23,7 +24,6 @@ from .stretches import split_run
 
 MAX_AUTOMATIC_WHOLE_DIM = 256  # beyond it, only the lowest levels are kept unless more are needed
 DEFAULT_MAX_LEAKAGE = 1e-3
-_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,74 +70,73 @@ class _LowRank:
         return np.array([columns @ columns.conj().T for columns in all_columns])
 
 
-def _refusal(problem: Problem) -> str | None:
-    return None if isinstance(problem.equation, Davies) else "it needs a bath"
+def _whole_refusal(problem: Problem) -> str | None:
+    if not isinstance(problem.equation, Davies):
+        return "it needs a bath"
+    if problem.system.dim > MAX_AUTOMATIC_WHOLE_DIM:
+        return f"above {MAX_AUTOMATIC_WHOLE_DIM} levels, ask for all of them with num_levels"
+    return None
 
 
-def _solve(
-    problem: Problem, num_levels: int | None = None, max_leakage: float | None = None
-) -> Solution:
-    dim = problem.system.dim
-    if num_levels is not None:
-        num_levels = _checks.integer(num_levels, "num_levels", 2, dim)
-    if max_leakage is not None and not 0 < _checks.real(max_leakage, "max_leakage") < 1:
-        raise ValueError(f"max_leakage must lie between 0 and 1, got {max_leakage}.")
-    has_default_size = num_levels is None and max_leakage is None
-    keeps_all = num_levels == dim or (has_default_size and dim <= MAX_AUTOMATIC_WHOLE_DIM)
-    if problem.is_track and not keeps_all:
-        raise ValueError("A track keeps all its levels; leave out num_levels and max_leakage.")
-
-    with progress_bar(100, "Evolving in the bath", problem.progress) as bar:
-
-        def report(sample: int, time: float) -> None:
-            first, last = getattr(problem.system, "start", 0.0), problem.times[sample, -1]
-            done = (sample + (time - first) / (last - first or 1)) / problem.num_samples
-            bar.update(max(0, min(100, int(100 * done)) - bar.n))
-
-        if keeps_all:
-            return _solve_whole(problem, report)
-        return _solve_lowest(problem, num_levels, max_leakage or DEFAULT_MAX_LEAKAGE, report)
+def _lowest_refusal(problem: Problem) -> str | None:
+    if not isinstance(problem.equation, Davies):
+        return "it needs a bath"
+    return "a track keeps all its levels" if problem.is_track else None
 
 
-def _solve_whole(problem: Problem, report: Callable[[int, float], None]) -> Solution:
+def _solve_whole(problem: Problem) -> Solution:
     equation, record = cast(Davies, problem.equation), Record(problem)
     couplings = compact(equation.couplings)
-    for sample, rho in enumerate(problem.initial_states()):
-        hamiltonian, times = _hamiltonian_and_times(problem, sample)
-        system = OpenSystem(
-            hamiltonian.terms, couplings, equation.response(hamiltonian), problem.tolerance
-        )
-        point = int(times.searchsorted(hamiltonian.start, "right"))
-        if point:
-            record.put(sample, 0, np.broadcast_to(rho, (1, point, *rho.shape)))
-        for stretch in split_run(hamiltonian, times[-1]):
-            wanted = times[(times > stretch.start) & (times <= stretch.stop)]
-            for step in follow_stretch(system, stretch, rho, wanted):
-                for state in step.states:
-                    record.put(sample, point, state[None, None])
-                    point += 1
-                report(sample, step.time)
-            rho = step.final
+    with _reporter(problem) as report:
+        for sample, rho in enumerate(problem.initial_states()):
+            hamiltonian, times = _hamiltonian_and_times(problem, sample)
+            response = equation.response(hamiltonian)
+            system = OpenSystem(hamiltonian.terms, couplings, response, problem.tolerance)
+            states = _follow_whole(system, hamiltonian, rho, times, partial(report, sample))
+            for point, state in enumerate(states):
+                record.put(sample, point, state[None, None])
     sizes = {"num_levels": problem.system.dim, "leakage": np.zeros(problem.num_samples)}
     return replace(record.solution(), details=sizes, result_type=BathEvolution)
 
 
+def _follow_whole(
+    system: OpenSystem,
+    hamiltonian: TimeDependentHamiltonian,
+    rho: np.ndarray,
+    times: np.ndarray,
+    report: Callable[[float], None],
+) -> Iterator[np.ndarray]:
+    """Yield the density matrix at each of the times."""
+    yield from [rho] * np.count_nonzero(times <= hamiltonian.start)
+    for stretch in split_run(hamiltonian, times[-1]):
+        wanted = times[(times > stretch.start) & (times <= stretch.stop)]
+        for step in follow_stretch(system, stretch, rho, wanted):
+            yield from step.states
+            report(step.time)
+        rho = step.final
+
+
 def _solve_lowest(
-    problem: Problem,
-    num_levels: int | None,
-    max_leakage: float,
-    report: Callable[[int, float], None],
+    problem: Problem, num_levels: int | None = None, max_leakage: float = DEFAULT_MAX_LEAKAGE
 ) -> Solution:
+    if num_levels is not None:
+        num_levels = _checks.integer(num_levels, "num_levels", 2, problem.system.dim)
+    if not 0 < _checks.real(max_leakage, "max_leakage") < 1:
+        raise ValueError(f"max_leakage must lie between 0 and 1, got {max_leakage}.")
+    if num_levels == problem.system.dim:
+        return _solve_whole(problem)
+
+    equation = cast(Davies, problem.equation)
     mixtures, kept, leakages = [], [], []
-    for sample in range(problem.num_samples):
-        hamiltonian, times = _hamiltonian_and_times(problem, sample)
-        equation = cast(Davies, problem.equation)
-        run = LowestLevels(hamiltonian, equation, problem.tolerance, num_levels, max_leakage)
-        initial = problem.initial[sample if len(problem.initial) > 1 else 0]
-        columns = as_columns(initial, initial.ndim == 2)
-        mixtures.append(_LowRank(run.follow(columns, times, partial(report, sample))))
-        kept.append(run.num_levels)
-        leakages.append(run.leakage)
+    with _reporter(problem) as report:
+        for sample in range(problem.num_samples):
+            hamiltonian, times = _hamiltonian_and_times(problem, sample)
+            run = LowestLevels(hamiltonian, equation, problem.tolerance, num_levels, max_leakage)
+            initial = problem.initial[sample if len(problem.initial) > 1 else 0]
+            columns = as_columns(initial, initial.ndim == 2)
+            mixtures.append(_LowRank(run.follow(columns, times, partial(report, sample))))
+            kept.append(run.num_levels)
+            leakages.append(run.leakage)
     if max(leakages) > max_leakage:
         warn(
             f"A probability of {max(leakages):.2g} leaked out of the lowest {num_levels} levels. "
@@ -154,6 +153,19 @@ def _solve_lowest(
     return Solution(None, None, means if readers else None, details, TruncatedEvolution)
 
 
+@contextmanager
+def _reporter(problem: Problem) -> Iterator[Callable[[int, float], None]]:
+    """Show a bar, and yield the function that moves it to a time of a sample."""
+    start = 0.0 if problem.is_track else problem.system.start
+    with progress_bar(100, "Evolving in the bath", problem.progress) as bar:
+
+        def report(sample: int, time: float) -> None:
+            elapsed = min(1, (time - start) / (problem.times[sample, -1] - start))
+            bar.update(max(0, int(100 * (sample + elapsed) / problem.num_samples) - bar.n))
+
+        yield report
+
+
 def _hamiltonian_and_times(
     problem: Problem, sample: int
 ) -> tuple[TimeDependentHamiltonian, np.ndarray]:
@@ -162,4 +174,11 @@ def _hamiltonian_and_times(
     return hamiltonian, problem.times[sample].clip(hamiltonian.start, hamiltonian.stop)
 
 
-INTERACTION = Method("interaction", _refusal, _solve, ("num_levels", "max_leakage"), _TOLERANCE)
+INTERACTION = Method("interaction", _whole_refusal, _solve_whole, tolerance=1e-6)
+LOWEST_LEVELS = Method(
+    "lowest_levels",
+    _lowest_refusal,
+    _solve_lowest,
+    keywords=("num_levels", "max_leakage"),
+    tolerance=DEFAULT_MAX_LEAKAGE / 10,
+)
