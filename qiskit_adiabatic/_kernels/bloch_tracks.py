@@ -23,6 +23,7 @@ Vector = tuple[Lanes, Lanes, Lanes]
 Turn = tuple[Vector, Lanes, Lanes, Lanes]  # the unit axis, sin φ, 1 - cos φ and 1 / φ
 
 _CHUNK = 32 * WIDTH  # samples whose axis gradients are summed together, on any number of threads
+_LONG_TRACK = 10**5  # steps, from which a chunk is one block, so that Ctrl-C is seen
 _STEP_SECONDS = 3e-9  # measured, for one step of one sample
 _NO_CORNERS = np.empty((0, 0, 3, 0))
 
@@ -120,15 +121,16 @@ def _forward(
     shares: np.ndarray,
     ends: np.ndarray,
     corners: np.ndarray,
+    chunk: int,
     first_item: int,
     stop_item: int,
 ) -> None:
     """Fill ``ends``, and ``corners`` unless it is empty. An item is a chunk of one model."""
     _, num_rotations, num_samples = angles.shape
-    num_chunks = -(-num_samples // _CHUNK)
+    num_chunks = -(-num_samples // chunk)
     for item in range(first_item, stop_item):
-        model, offset = item // num_chunks, item % num_chunks * _CHUNK
-        for first in range(offset, min(offset + _CHUNK, num_samples), WIDTH):
+        model, offset = item // num_chunks, item % num_chunks * chunk
+        for first in range(offset, min(offset + chunk, num_samples), WIDTH):
             state = splat(start[0, 0]), splat(start[0, 1]), splat(start[0, 2])
             field = splat(start[1, 0]), splat(start[1, 1]), splat(start[1, 2])
             for k in range(num_rotations):
@@ -157,16 +159,17 @@ def _backward(
     by_angles: np.ndarray,
     by_durations: np.ndarray,
     by_axes: np.ndarray,
+    chunk: int,
     first_item: int,
     stop_item: int,
 ) -> None:
     """Fill the three gradients; ``by_axes`` has a row for each item and starts at zero."""
     _, num_rotations, num_samples = angles.shape
-    num_chunks = -(-num_samples // _CHUNK)
+    num_chunks = -(-num_samples // chunk)
     zero = splat(0.0)
     for item in range(first_item, stop_item):
-        model, offset = item // num_chunks, item % num_chunks * _CHUNK
-        for first in range(offset, min(offset + _CHUNK, num_samples), WIDTH):
+        model, offset = item // num_chunks, item % num_chunks * chunk
+        for first in range(offset, min(offset + chunk, num_samples), WIDTH):
             state = _read_vector(ends[model, :3], first)
             field = _read_vector(ends[model, 3:], first)
             # One torque turns the state alone. The other turns state and Hamiltonian together,
@@ -207,8 +210,10 @@ def _backward(
                 by_axes[item, k, 1, 1] -= z
 
 
-def _count_items(angles: np.ndarray) -> int:
-    return len(angles) * -(-angles.shape[2] // _CHUNK)
+def _chunks(angles: np.ndarray, shares: np.ndarray) -> tuple[int, int]:
+    """Return the number of samples in an item, and the number of items."""
+    chunk = _CHUNK if angles.shape[1] * len(shares) < _LONG_TRACK else WIDTH
+    return chunk, len(angles) * -(-angles.shape[2] // chunk)
 
 
 def follow(
@@ -233,8 +238,9 @@ def follow(
         ``(models, 7, samples)``: the last r, the last e, and their dot product.
     """
     ends = np.empty((len(angles), 7, angles.shape[2]))
-    task = partial(_forward, start, axes, angles, durations, shares, ends, corners)
-    spread(task, _count_items(angles), _STEP_SECONDS * angles.size * (len(shares) + 1))
+    chunk, num_items = _chunks(angles, shares)
+    task = partial(_forward, start, axes, angles, durations, shares, ends, corners, chunk)
+    spread(task, num_items, _STEP_SECONDS * angles.size * (len(shares) + 1))
     return ends
 
 
@@ -262,11 +268,11 @@ def retrace(
     Returns:
         The slopes by the angles, by the durations, and by the axes summed over the samples.
     """
-    num_items = _count_items(angles)
+    chunk, num_items = _chunks(angles, shares)
     by_angles, by_durations = np.empty(angles.shape), np.empty(angles.shape)
     by_axes = np.zeros((num_items, *axes.shape[1:]), complex)
     inputs = ends, by_ends, torques, axes, angles, durations, shares
-    task = partial(_backward, *inputs, by_angles, by_durations, by_axes)
+    task = partial(_backward, *inputs, by_angles, by_durations, by_axes, chunk)
     spread(task, num_items, 2 * _STEP_SECONDS * angles.size * (len(shares) + 1))
     if num_items > len(axes):
         by_axes = by_axes.reshape(len(axes), num_items // len(axes), *axes.shape[1:]).sum(axis=1)

@@ -17,7 +17,9 @@ Quaternion = tuple[Lanes, Lanes, Lanes, Lanes]  # (w, x, y, z) stands for w - i 
 # Measured on one core.
 _QUBIT_STEP_SECONDS = 2e-9
 _TERM_SECONDS = 1e-8  # for each term of a series, whatever its size
-_ENTRY_SECONDS = 1e-10  # and for each entry of the matrix
+_ENTRY_SECONDS = 1e-10  # and for each entry of the matrix ...
+_CACHED_ENTRIES, _UNCACHED_ENTRY_SECONDS = 2**16, 1e-9  # ... or of one that outgrows the cache
+_MAX_CALL_SECONDS = 0.2  # for one column, so that Ctrl-C is seen
 
 
 @inline
@@ -203,7 +205,8 @@ def _dense_steps(
 def series_seconds(dim: int, radius: float) -> float:
     """Estimate the time of one step of :func:`dense_steps` for one column."""
     entries = dim * (dim + -dim % WIDTH)
-    return chebyshev_terms.py_func(radius) * (_TERM_SECONDS + _ENTRY_SECONDS * entries)
+    each = _ENTRY_SECONDS if entries <= _CACHED_ENTRIES else _UNCACHED_ENTRY_SECONDS
+    return chebyshev_terms.py_func(radius) * (_TERM_SECONDS + each * entries)
 
 
 def dense_steps(
@@ -233,9 +236,13 @@ def dense_steps(
     num_steps = shares.shape[1]
     radius = (durations * levels[-1] + abs(angles) * norm / 2).mean() / num_steps
     rows = np.array(states.swapaxes(1, 2), complex, order="C")
-    padded = np.pad(levels, (0, -dim % WIDTH))
-    tables = (np.array(array, order="C") for array in (angles, durations, shares))
-    task = partial(_dense_steps, padded, np.ascontiguousarray(axes), norm, *tables, rows)
-    count = num_samples * num_columns
-    spread(task, count, count * num_steps * series_seconds(dim, radius))
+    operators = np.pad(levels, (0, -dim % WIDTH)), np.ascontiguousarray(axes), norm
+    count, step_seconds = num_samples * num_columns, series_seconds(dim, radius)
+    stride = 1 + int(_MAX_CALL_SECONDS / step_seconds)
+    for first in range(0, num_steps, stride):
+        some = shares[:, first : first + stride]
+        times = durations * (some.shape[1] / num_steps)
+        tables = (np.array(array, order="C") for array in (angles, times, some))
+        task = partial(_dense_steps, *operators, *tables, rows)
+        spread(task, count, count * some.shape[1] * step_seconds)
     return rows.swapaxes(1, 2)

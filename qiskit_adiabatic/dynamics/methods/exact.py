@@ -18,6 +18,7 @@ from .matrix_free import follow_paulis, pays
 from .propagators import ENTRIES, qubit_tracks, turn
 from .track_gradients import TrackSimulator
 
+_MAX_ONE_PASS_PHASE = 1e6  # of a qubit's ramps; one pass over more would keep Ctrl-C waiting
 _ROUNDING = 1e-13  # the tolerance of a series that stands for an exact propagator
 # One sample in each vector lane wins on up to this many levels, alone and in a batch (measured).
 _LANES_DIM_ALONE, _LANES_DIM_IN_BATCH, _BATCH = 8, 32, 6
@@ -62,7 +63,9 @@ def follow(
     route: Callable = _walk
     entries = track.dim**2
     if num_points == 1 and track.dim == 2:
-        route = _qubit_ends
+        phase = len(durations) * durations.max(initial=0) * np.ptp(track.hamiltonian.eigh[0])
+        if timing.profile.is_constant or phase < _MAX_ONE_PASS_PHASE:
+            route = _qubit_ends
     elif num_points == 1 and _suits_lanes(track, num_samples):
         route = _lane_ends
     elif num_points > 1 and not timing.profile.is_constant:

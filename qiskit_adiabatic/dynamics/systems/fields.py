@@ -53,11 +53,11 @@ def control_fields(track: Track, timing: Timing, *, progress: bool = True) -> An
     """
     track = broadcast(track, timing)
     check_field_levels(track.dim)
+    fewest_cells = np.count_nonzero(durations_of(track, timing)) * timing.profile.speed.c.shape[1]
+    _check_table(fewest_cells, track)
     with one_blas_thread():
         if not track.shape:
             return _fields_of(Drive(track, timing))
-        count = track.angles.size * len(timing.profile.speed.x) * len(_NODES) * track.dim**2
-        check_stored(count // 2, "Split the batch.")
         fields = []
         with progress_bar(track.shape[0], "Control fields", progress) as bar:
             for sample in range(track.shape[0]):
@@ -69,6 +69,11 @@ def control_fields(track: Track, timing: Timing, *, progress: bool = True) -> An
 def check_field_levels(dim: int) -> None:
     """Refuse a system that has too many fields."""
     check_levels(dim, MAX_FIELD_QUBITS_DIM if _is_qubits(dim) else MAX_FIELD_DIM)
+
+
+def _check_table(num_cells: int, track: Track) -> None:
+    remedy = "Split the batch." if track.shape else "Use fewer qubits or rotations."
+    check_stored(2 * num_cells * len(_NODES) * track.dim**2, remedy)
 
 
 def _is_qubits(dim: int) -> bool:
@@ -106,7 +111,7 @@ def _fields_of(drive: Drive) -> TimeDependentHamiltonian:
         return _as_hamiltonian(drive, np.array([0.0, 1.0]), values[None].repeat(len(_NODES), 1))
     cells = {k: drive.cells(k) for k in np.flatnonzero(drive.durations).tolist()}
     num_cells = sum(len(cuts) - 1 for cuts in cells.values())
-    check_stored(2 * num_cells * len(_NODES) * dim**2, "Use fewer qubits or rotations.")
+    _check_table(num_cells, drive.track)
     starts, turned, added = [], [], []
     for k, cuts in cells.items():
         fractions = (cuts[:-1, None] + np.outer(np.diff(cuts), _NODES)).ravel()

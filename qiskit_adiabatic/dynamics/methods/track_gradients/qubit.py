@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from .... import _checks
 from ...._kernels import bloch_tracks
 from ...systems.axes import product
 from ...systems.durations import bloch_vectors
 from ...systems.states import dagger
 from ..propagators import qubit_tracks
 from .base import Outcome, Report, Seeds, Setup, add_phase_slopes
+
+MAX_TRACK_STEPS = 2**25  # about a second, in a call that Ctrl-C cannot stop
 
 
 class QubitEngine:
@@ -37,6 +40,8 @@ class QubitEngine:
         report: Report,
     ) -> Outcome:
         """Follow the tracks in steps that cover these shares of each angle."""
+        what, remedy = "The number of time steps in all the ramps", "Shorten the run."
+        _checks.within_limit(angles.shape[1] * len(shares), MAX_TRACK_STEPS, what, remedy)
         ends = bloch_tracks.follow(self._start, axes, angles, durations, shares)
         report(angles.shape[1])
         outputs = self._readout @ ends
