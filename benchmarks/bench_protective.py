@@ -2,8 +2,9 @@
 
 The system is an Ising ring −ΣZZ − 1.5 ΣX, or a dense random Hamiltonian with levels from −8 to 8,
 and the observable is X on one qubit. Dephasing is Z on each qubit at the rate 0.001. QuTiP gets
-our own split by pointer momentum, sparse operators where they are, and vern9 at a tolerance of
-1e-9. It is timed on the run in the middle of the grid and extrapolated to all of them: 72 for a
+our own split by pointer momentum, sparse operators where they are, the ground energy moved to
+zero, and vern9 at our tolerance of 1e-8.
+It is timed on the run in the middle of the grid and extrapolated to all of them: 72 for a
 closed system, and 2,628 blocks of the joint state for an open one. "Difference" compares that run
 with ours, relative to its norm.
 """
@@ -62,8 +63,9 @@ def with_qutip(num_qubits, kind, joint):
     hamiltonian, observable, jumps = system(num_qubits, kind)
     hamiltonian, observable = convert(hamiltonian), convert(observable)
     count, middle = len(joint.momenta), len(joint.momenta) // 2
-    ground = qutip.Qobj(np.linalg.eigh(hamiltonian.full())[1][:, :1])
-    options = {"method": "vern9", "rtol": 1e-9, "atol": 1e-9, "nsteps": 10**7}
+    energies, basis = np.linalg.eigh(hamiltonian.full())
+    hamiltonian, ground = hamiltonian - energies[0], qutip.Qobj(basis[:, :1])
+    options = {"method": "vern9", "rtol": 1e-8, "atol": 1e-8, "nsteps": 10**7}
     terms = [hamiltonian, [joint.momenta[middle] * observable, envelope]]
     start = time.perf_counter()
     if jumps:

@@ -8,7 +8,7 @@ train through, with the loss and the conversion of the axes in NumPy.
 The peers are jitted, batched and in float64, and their times leave out compiling. On one qubit,
 JAX has the same closed form as we do, written out in components and scanned over the
 rotations; unrolled, it did not compile in minutes. On more levels it diagonalises
-each rotation's generator, which beat `expm` in a trial. dynamiqs integrates the laboratory's H(t)
+each rotation's generator. dynamiqs integrates the laboratory's H(t)
 with Dopri8, at the loosest tolerance that puts its gradient within 1e-6 of ours. "Difference" is
 the largest in any entry of the gradient, relative to the largest entry.
 """
@@ -26,7 +26,7 @@ from .harness import best_time, compare
 G, NUM_ROTATIONS, PENALTY, DEPHASING = 3.0, 6, 3.0, 0.01
 CASES = [(2, 200, False), (2, 20_000, False), (4, 200, False), (4, 20_000, False)]
 CASES += [(8, 200, False), (2, 200, True)]
-FEW = 2000  # a slow peer is timed on this many samples
+FEW = 200  # on more levels, the peer is timed on this many samples
 
 
 @cache
@@ -92,20 +92,24 @@ def closed_form(jnp, dim):
 
 
 def diagonalising(jnp, dim):
+    import jax
+
     levels, output, *_ = problem(dim, 1)
 
+    def rotate(carry, rotation):
+        (frames, amplitudes), (axis, angle) = carry, rotation
+        angle = angle[:, None, None]
+        seen = frames.conj().mT @ axis @ frames
+        values, basis = jnp.linalg.eigh(G * abs(angle) * np.diag(levels) - angle / 2 * seen)
+        amplitudes = basis @ (jnp.exp(-1j * values)[..., None] * (basis.conj().mT @ amplitudes))
+        values, basis = jnp.linalg.eigh(axis)
+        frames = basis * jnp.exp(-0.5j * angle * values) @ (basis.conj().T @ frames)
+        return (frames, amplitudes), None
+
     def outputs(vectors, angles):
-        frames = jnp.eye(dim, dtype=complex)[None]
-        amplitudes = frames[..., :1]
-        for axis, angle in zip(
-            jnp.tensordot(vectors, gell_mann_basis(dim), 1), angles, strict=True
-        ):
-            angle = angle[:, None, None]
-            seen = frames.conj().mT @ axis @ frames
-            values, basis = jnp.linalg.eigh(G * abs(angle) * np.diag(levels) - angle / 2 * seen)
-            amplitudes = basis @ (jnp.exp(-1j * values)[..., None] * (basis.conj().mT @ amplitudes))
-            values, basis = jnp.linalg.eigh(axis)
-            frames = basis * jnp.exp(-0.5j * angle * values) @ (basis.conj().T @ frames)
+        frames = jnp.tile(jnp.eye(dim, dtype=complex), (angles.shape[1], 1, 1))
+        axes = jnp.tensordot(vectors, gell_mann_basis(dim), 1)
+        frames, amplitudes = jax.lax.scan(rotate, (frames, frames[..., :1]), (axes, angles))[0]
         return abs(frames @ amplitudes)[..., 0] ** 2 @ output, abs(amplitudes[:, 0, 0]) ** 2
 
     return outputs

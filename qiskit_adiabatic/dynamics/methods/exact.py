@@ -116,7 +116,10 @@ def _lane_ends(job: _TrackJob, report: Callable) -> tuple[np.ndarray, np.ndarray
     outcome = simulator.outcome(*job.track.as_arrays(), job.durations[None])
     assert outcome.states is not None
     report(job.durations.size)
-    return outcome.states[0, :, None], outcome.fidelity[0, :, None]
+    states = outcome.states[0, :, None]
+    if not job.timing.profile.is_constant:  # Extrapolating does not quite keep the norm.
+        states *= np.linalg.norm(job.columns) / np.linalg.norm(states, axis=(2, 3), keepdims=True)
+    return states, outcome.fidelity[0, :, None]
 
 
 def _qubit_ends(job: _TrackJob, report: Callable) -> tuple[np.ndarray, np.ndarray]:
