@@ -17,7 +17,7 @@ from .particles.particle import Particle
 from .particles.variational.descent import descend_on_operator
 from .results import VariationalState
 
-_PAPERS_DESCENT = {"c_perp": 1000.0, "learning_rate": 1e-3, "num_steps": 200_000}
+_PAPERS_DESCENT: dict[str, Any] = {"c_perp": 1000.0, "learning_rate": 1e-3, "num_steps": 200_000}
 _NOTABLE_MISSING_WEIGHT = 0.01
 _FINEST_TOLERANCE = 1e-14
 

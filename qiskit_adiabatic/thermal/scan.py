@@ -177,7 +177,8 @@ def _hottest_by_levels(
             request = Request(system, temperature, None, tolerance or TOLERANCES[system.dim])
             landscape = request.landscape
             height = min(request.thermal_height(), NEAR_THE_RIM * landscape.rim)
-            return landscape.count(landscape.region(height), height) > _PARTICLE_LEVELS[system.dim]
+            count = float(landscape.count(landscape.region(height), height))
+            return count > _PARTICLE_LEVELS[system.dim]
 
     else:
         return -1

@@ -76,7 +76,7 @@ def _ground_energy(state: SpatialState, particle: Particle) -> float:
     inside = np.isfinite(potential)
     mean = np.average(potential[inside], weights=ground.density(points)[inside])
 
-    def kinetic(*momenta: np.ndarray) -> np.ndarray:
+    def kinetic(*momenta: np.ndarray) -> Any:
         return sum(p**2 / (2 * mass) for p, mass in zip(momenta, particle.masses, strict=True))
 
     return mean + ground.expectation(momentum=kinetic)
@@ -86,7 +86,7 @@ def _visible_grid(state: SpatialState, count: int, particle: Particle | None) ->
     """Return a grid over the part of space in which some of the first states can be seen."""
     dim, box = state.basis.dim, state.basis.support
     for _ in range(2):  # The second pass finds a state that fills little of the first box.
-        points = mesh(list(np.linspace(*box, _SEARCH_POINTS[dim]).T)).reshape(-1, dim)
+        points = mesh(list(np.linspace(box[0], box[1], _SEARCH_POINTS[dim]).T)).reshape(-1, dim)
         sizes = abs(state.wavefunctions(points)[:count])
         visible = points[(sizes > _VISIBLE * sizes.max(axis=1, keepdims=True)).any(axis=0)]
         step = np.ptp(box, axis=0) / _SEARCH_POINTS[dim]
@@ -95,7 +95,7 @@ def _visible_grid(state: SpatialState, count: int, particle: Particle | None) ->
     if particle:
         whole = np.array([particle.coordinates.lower, particle.coordinates.upper])
     box = np.where(state.basis.periodic, whole, box)
-    return mesh(list(np.linspace(*box, _DRAWN_POINTS[dim]).T))
+    return mesh(list(np.linspace(box[0], box[1], _DRAWN_POINTS[dim]).T))
 
 
 def _draw_on_line(

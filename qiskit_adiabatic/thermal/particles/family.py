@@ -35,7 +35,7 @@ _VALUES_AT_ONCE = 2**19
 def resolve(
     basis: BasisLike,
     flow: FlowLike,
-    coordinates: Coordinates | int,
+    coordinates: Coordinates,
     cloud: np.ndarray | None = None,
 ) -> tuple[list[Basis], TanhFlow | None]:
     """Validate a fit's ``basis`` and ``flow``, and suit a basis to each coordinate.
@@ -52,8 +52,6 @@ def resolve(
     Raises:
         TypeError: If ``basis`` or ``flow`` is of the wrong type.
     """
-    if isinstance(coordinates, int):
-        coordinates = Coordinates.unbounded(coordinates)
     given = one_basis_each(basis, coordinates.dim)
     bases = [_suited(each, coordinates, axis, cloud) for axis, each in enumerate(given)]
     if flow == "auto":  # A flow would move the walls of a Fourier box.

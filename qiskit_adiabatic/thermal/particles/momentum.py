@@ -106,11 +106,11 @@ def _sampled(
         return np.flatnonzero(density > _NEGLIGIBLE * density.max())
 
     if not is_ring:
-        z = np.linspace(*ends, _MAX_POINTS)
+        z = np.linspace(ends[0], ends[1], _MAX_POINTS)
         ends = z[np.clip(filled(functions(z))[[0, -1]] + [-1, 1], 0, len(z) - 1)]
     count = _FIRST_POINTS
     while True:
-        z, step = np.linspace(*ends, count, endpoint=False, retstep=True)
+        z, step = np.linspace(ends[0], ends[1], count, endpoint=False, retstep=True)
         values = functions(z + step / 2)
         highest = filled(np.fft.rfft(values))[-1]
         is_resolved = highest < count / 3
@@ -127,8 +127,8 @@ def _axes(space: Space, columns: np.ndarray, max_points: int) -> list[_Axis]:
         def states(z: np.ndarray) -> np.ndarray:
             return space.superpose(z[:, None], columns).T
 
-        weights = np.ones(columns.shape[1])
-        return [_sampled(states, weights, space.edges[[0, -1]], space.is_ring, max_points)]
+        even = np.ones(columns.shape[1])
+        return [_sampled(states, even, space.edges[[0, -1]], space.is_ring, max_points)]
     axes = []
     for axis in range(space.dim):
 

@@ -135,11 +135,6 @@ class Particle:
         """The factor ħ²/2m of the second derivative along each coordinate."""
         return self.hbar**2 / (2 * self.masses)
 
-    @property
-    def kinetic_scale(self) -> float:
-        """The factor ħ²/2m of the Laplacian."""
-        return float(self.kinetic_scales[0])
-
     @cached_property
     def surface(self) -> Surface:
         """The potential on its domain, as the solvers call it."""

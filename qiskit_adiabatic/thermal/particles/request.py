@@ -17,7 +17,7 @@ TOO_HOT_REMEDY = f"{REMEDY} For averages alone, use thermodynamics, which sample
 
 # Where the tolerance is out of reach, levels are kept if they are right to this share of their
 # height, as long as the others hold little weight. Beyond the last share, the fit warns.
-_USABLE_ERROR = 1e-3
+_USABLE_ERROR, _USABLE_ERROR_IF_ROUGH = 1e-4, 1e-3
 _USABLE_MISSING_WEIGHT = 1e-3
 _QUIET_ERROR = 1e-5
 
@@ -81,7 +81,12 @@ class Request:
         return self.num_states or needed_rank(self.log_weights(levels, error), self.tolerance / 2)
 
     def trusted_rank(
-        self, levels: np.ndarray, wanted: int, errors: np.ndarray, shifts: np.ndarray
+        self,
+        levels: np.ndarray,
+        wanted: int,
+        errors: np.ndarray,
+        shifts: np.ndarray,
+        is_rough: bool = False,
     ) -> int:
         """Return how many levels to keep. Warn if they are far from the tolerance, or refuse.
 
@@ -90,6 +95,7 @@ class Request:
             wanted: How many of them the state needs.
             errors: The numerical error of each wanted level.
             shifts: How much each depends on where an open well is cut off.
+            is_rough: Whether V has kinks that the basis cannot follow.
 
         Returns:
             The number of levels that are good enough.
@@ -104,7 +110,8 @@ class Request:
         errors, shifts = errors[:wanted] / scales, shifts[:wanted] / scales
         quiet = max(_QUIET_ERROR, 10 * self.tolerance)
         is_loose = shifts > quiet
-        is_bad = is_loose | (errors > max(_USABLE_ERROR, 2 * self.tolerance))
+        usable = _USABLE_ERROR_IF_ROUGH if is_rough else _USABLE_ERROR
+        is_bad = is_loose | (errors > max(usable, 2 * self.tolerance))
         count = int(is_bad.argmax()) if is_bad.any() else wanted
         missing = 0.0
         if count < wanted:

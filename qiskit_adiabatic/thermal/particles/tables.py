@@ -75,7 +75,7 @@ def _on_grid(x: Any, values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     _checks.integer(len(columns), "The number of coordinates in x", 1, 3)
     axes = [np.unique(column) for column in columns]
     shape = [len(axis) for axis in axes]
-    places = np.ravel_multi_index(tuple(map(np.searchsorted, axes, columns)), shape)
+    places = np.asarray(np.ravel_multi_index(tuple(map(np.searchsorted, axes, columns)), shape))
     if len(np.unique(places)) < len(places):
         raise ValueError("x must not hold the same point twice.")
     if len(places) < np.prod(shape):

@@ -56,6 +56,11 @@ def test_a_centrifugal_barrier_of_any_strength(momentum):
     assert (errors <= state.level_errors).all() and state.level_errors.max() < 1e-10
 
 
+def test_the_polar_angle_of_a_sphere():
+    legendre = Particle(lambda angle: -1 / (8 * np.sin(angle) ** 2), domain=(0, np.pi))
+    close(fit_qvi(legendre, 0, num_states=4).energies, (N[:4] - 0.5) ** 2 / 2, 1e-8)
+
+
 def test_hydrogen_has_a_thermal_state_only_while_it_is_cold():
     close(fit_qvi(radial(0), 0.02).free_energy, -0.5 - 0.02 * np.exp(-18.75), 1e-10)
     with pytest.warns(TruncationWarning, match="at the rim"):

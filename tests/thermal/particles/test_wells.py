@@ -1,13 +1,16 @@
 """The search for wells, wherever they lie and however narrow, stiff or open they are."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
 from scipy.special import logsumexp
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from qiskit_adiabatic.thermal import Particle, fit_qvi
-from tests.thermal.particles.random_wells import KINDS, sinc_levels, trial
+from tests.thermal.particles.random_wells import KINDS, lobatto_levels, sinc_levels, trial
 
 
 def close(actual, expected, tolerance):
@@ -105,6 +108,35 @@ def test_a_well_far_narrower_than_its_state():
         return k * np.tan(k * half) - np.sqrt(2 * binding)
 
     close(state.energies, -optimize.brentq(mismatch, 0.1, 1, xtol=1e-14), 1e-8)
+
+
+@pytest.mark.parametrize("place, half", [(0.3, 1e-6), (0.01, 1e-5), (2**-0.5, 4e-4)])
+def test_a_narrow_barrier_in_a_box(place, half):
+    def potential(x):
+        return np.where(abs(x - place) < half, 1 / half, 0)
+
+    exact = lobatto_levels(potential, [0, place - half, place + half, 1], 14)
+    close(fit_qvi(Particle(potential, domain=(0, 1)), 0).energies, exact[0], 1e-7)
+
+
+def test_large_diagonalisations_leave_the_main_thread_free_and_blas_on_one(monkeypatch):
+    def spy(matrix):
+        counts = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        seen.add(
+            (len(matrix) > 100, threading.current_thread() is threading.main_thread(), *counts)
+        )
+        return eigh(matrix)
+
+    seen, eigh = set(), np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", spy)
+    monkeypatch.setattr("qiskit_adiabatic.thermal.particles.variational.trial._WORTH_A_THREAD", 100)
+    with threadpool_limits(2):
+        fit_qvi(Particle(lambda x, y, z: x**4 + x + y * y + y**3 / 99 + z * z, dim=3), 0.3)
+    assert (True, False, 1) in seen and seen <= {
+        (True, False, 1),
+        (False, True, 1),
+        (False, False, 1),
+    }
 
 
 def test_functions_that_reduce_over_a_list_are_called_point_by_point():

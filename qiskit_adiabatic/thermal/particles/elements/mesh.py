@@ -21,6 +21,7 @@ _TOO_LONG = 2.5  # times that; a lesser excess is left to the estimate of the le
 # Beyond a tunnelling action S the states have fallen by exp(−S). From here on they are left out.
 _BURIED_ACTION = 20
 _MAX_PIECES = 8
+_ROUND_SAMPLES = 4000
 _TALLEST = 1e40  # in zero-point energies; V is cut off there, so that nothing overflows
 # The part of an element that lies between its last node and its end.
 _END_GAP = (1 - reference.NODES[-1]) / 2
@@ -66,6 +67,7 @@ class Mesher:
         self._length = float(landscape.lengths[0, 0])
         self._accuracy = 0.1 * tolerance * min(landscape.zero_point, ceiling)
         self._breaks = np.empty(0)
+        self._other_samples: list[tuple[np.ndarray, np.ndarray]] = []
         self.is_ring = landscape.surface.coordinates.has_rings
         self.is_wall, self.is_cut = np.zeros((2, 2), bool)
         self.end_energies = np.full(2, 0.0 if self.is_ring else np.inf)
@@ -78,14 +80,16 @@ class Mesher:
         rates = self._rates(heights)
         actions = self._actions(x, rates, is_allowed)
         first, last = np.flatnonzero(is_allowed)[[0, -1]]
+        allowed = self._round_samples(x[max(first - 1, 0)], x[min(last + 1, len(x) - 1)])
+        self._other_samples = [(x, np.minimum(heights, _TALLEST * landscape.zero_point)), allowed]
         if self.is_ring:
             first, last = 0, len(x) - 1
             start, end = landscape.ends
         else:
             first, start = self._end(0, first, heights, actions)
             last, end = self._end(1, last, heights, actions)
-        first = max(first, np.searchsorted(x, start, "right") - 1)
-        last = min(last, np.searchsorted(x, end))
+        first = max(first, int(np.searchsorted(x, start, "right")) - 1)
+        last = min(last, int(np.searchsorted(x, end)))
         kept = slice(first, last + 1)
         x = np.concatenate([[start], x[kept][1:-1], [end]])
 
@@ -133,17 +137,19 @@ class Mesher:
 
     def _impose_power(self, side: int, wall: float, outward: int) -> float:
         """Impose ψ ∝ d^s if V attracts as 1/d² at a wall, and return how far from it to do so."""
-        core = max(_CORE * self._length, 1e6 * _EPS * abs(wall))
+        # Distances from a wall that is not at zero are rounded, so they must not be too small.
+        core = max(_CORE * self._length, 100 * np.sqrt(np.spacing(abs(wall)) * self._length))
+        noise = 1e-12 + 8 * np.spacing(abs(wall)) / core
         distances = abs(wall - outward * core * np.array([1.0, 2.0]) - wall)
         values = self._landscape.surface.probe(wall - outward * distances[:, None])
         near, far = values * distances**2 / self.kinetic_scale
         strength = 2 * near - far  # A Coulomb term drops out.
         if not strength < _ATTRACTIVE:
             return 0.0
-        if strength < -0.25 - 1e-9:
+        if strength < -0.25 - 1000 * noise:
             refuse_collapse()
         excess = strength + 0.25
-        power = 0.5 + (np.sqrt(excess) if excess > 1e-12 else 0.0)
+        power = 0.5 + (np.sqrt(excess) if excess > noise else 0.0)
         # The Coulomb term c/d multiplies the state by 1 + cd/2s.
         log_slope = (power + (far - near) / (2 * power)) / distances[0]
         self.end_energies[side] = self.kinetic_scale * log_slope
@@ -200,30 +206,49 @@ class Mesher:
     def _missed_spikes(
         self, edges: np.ndarray, samples: np.ndarray, is_checked: np.ndarray
     ) -> np.ndarray:
-        """Return where the landscape has seen a narrow dip or peak that lies between all nodes."""
+        """Return where other samples of V show a narrow dip or peak that lies between all nodes."""
         landscape = self._landscape
+        samples = samples.copy()
+        for side, end in (0, -2), (-1, -1):
+            if self.is_wall[side]:
+                samples[side, end] = samples[side, 0]
         lows, highs = samples.min(axis=1), samples.max(axis=1)
         reaches = 0.6 * (highs - lows) + 1e-6 * (abs(highs) + landscape.zero_point)
         reaches[~is_checked] = np.inf
-        reaches[[0, -1]] = np.where(self.is_wall, np.inf, reaches[[0, -1]])
-        places = np.searchsorted(landscape.x, edges)
-        seen, counts = slice(places[0], places[-1]), np.diff(places)
-        deviations = landscape.values[seen] - (landscape.floor + (lows + highs) / 2).repeat(counts)
-        missed = np.flatnonzero(abs(deviations) > reaches.repeat(counts)) + places[0]
-        if len(missed):  # One in each element is enough to show it to the next round.
-            missed = missed[
-                np.unique(np.searchsorted(places, missed, "right"), return_index=True)[1]
-            ]
-        return landscape.x[missed]
+        # Beside a wall V may diverge, so the part beyond the last node is left out.
+        inner = edges.copy()
+        inner[[0, -1]] += self.is_wall * _END_GAP * np.array([1, -1]) * np.diff(edges)[[0, -1]]
+        spikes = []
+        for x, heights in self._other_samples:
+            places = np.searchsorted(x, inner)
+            counts = np.diff(places)
+            deviations = heights[places[0] : places[-1]] - ((lows + highs) / 2).repeat(counts)
+            missed = np.flatnonzero(abs(deviations) > reaches.repeat(counts)) + places[0]
+            if len(missed):  # One in each element is enough to show it to the next round.
+                elements = np.searchsorted(places, missed, "right")
+                spikes.append(x[missed[np.unique(elements, return_index=True)[1]]])
+        return spikes[0] if spikes else np.empty(0)
+
+    def _round_samples(self, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return V at a few thousand round numbers, where narrow features are usually put."""
+        step = 10 ** np.ceil(np.log10((end - start) / _ROUND_SAMPLES))
+        step /= max(each for each in (1, 2, 5) if (end - start) / step * each <= _ROUND_SAMPLES)
+        # The offset avoids the very point at which a formula such as sin(x)/x fails.
+        x = step * (np.arange(np.floor(start / step) + 1, end / step - 0.5) + 1e-6)
+        return x, self._heights_at(x)
 
     def _actions(self, x: np.ndarray, rates: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
         """Return the tunnelling action from each point to the nearest classically allowed one."""
-        if self.is_ring or not is_allowed.any():
+        if not is_allowed.any():
             return np.zeros(len(x))
         steps = np.minimum(rates[1:], rates[:-1]) * np.diff(x)
         total = np.append(0, np.cumsum(np.minimum(steps, 3 * _BURIED_ACTION)))
-        from_left = total - np.maximum.accumulate(np.where(is_allowed, total, -np.inf))
-        from_right = np.minimum.accumulate(np.where(is_allowed, total, np.inf)[::-1])[::-1] - total
+        lefts, rights = np.where(is_allowed, total, -np.inf), np.where(is_allowed, total, np.inf)
+        if self.is_ring:  # The nearest may lie the other way round.
+            lefts[0] = max(lefts[0], lefts.max() - total[-1])
+            rights[-1] = min(rights[-1], rights.min() + total[-1])
+        from_left = total - np.maximum.accumulate(lefts)
+        from_right = np.minimum.accumulate(rights[::-1])[::-1] - total
         return np.minimum(from_left, from_right)
 
     def _new_breaks(

@@ -1,12 +1,11 @@
 """Where a potential's wells are, how wide they are, and how many states they hold."""
 
-from ..coordinates import mesh, principal_axes
 from .base import Landscape, Region
 from .line import LineLandscape
 from .space import SpaceLandscape
 from .surface import Surface
 
-__all__ = ["Landscape", "LineLandscape", "Region", "Surface", "mesh", "principal_axes", "survey"]
+__all__ = ["Landscape", "LineLandscape", "Region", "Surface", "survey"]
 
 MAX_DIM = 3
 

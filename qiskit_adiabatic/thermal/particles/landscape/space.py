@@ -165,8 +165,8 @@ class SpaceLandscape(Landscape):
             return known
         points, values, hessians = descend(self._potential, starts, steps, self._far)
         left = np.argsort(values)
-        for well in known:
-            left = left[self._are_apart(well, points[left], values[left])]
+        for old in known:
+            left = left[self._are_apart(old, points[left], values[left])]
         wells = list(known)
         while len(left):
             first, left = left[0], left[1:]
@@ -246,7 +246,7 @@ class SpaceLandscape(Landscape):
     def _find_rim(self) -> None:
         """Flood the wells, and keep those that the basin holds."""
         self._points = self.wells / self._units
-        near = np.count_nonzero(self.heights < 10 * self.zero_point)
+        near = int(np.count_nonzero(self.heights < 10 * self.zero_point))
         self._basin = flood(
             lambda y: self._potential(y) - self.floor,
             lambda reach: self._around_wells(near, reach * self._wells[0].lengths),
@@ -279,7 +279,7 @@ class SpaceLandscape(Landscape):
     def _sample(self, height: float) -> Region:
         """Grow and turn a box until it fits the region closely, and return the samples inside."""
         coordinates, size = self.surface.coordinates, _GRID_POINTS[self.surface.dim]
-        count = np.count_nonzero(self.heights <= height)
+        count = int(np.count_nonzero(self.heights <= height))
         wells = self.wells[:count] / self._units
         # A harmonic well of quantum length L has risen to this height at L² √height.
         box = self._around_wells(count, 1.2 * self._wells[0].lengths ** 2 * np.sqrt(height))

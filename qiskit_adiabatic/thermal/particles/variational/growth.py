@@ -65,7 +65,7 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
                 worst <= goal and _is_next_placed(layout, trial, errors, goal)
             ) or growth >= largest:
                 errors = errors + misfit * trial.scales + trial.noise
-                count = request.trusted_rank(trial.levels, trial.count, errors, shifts)
+                count = request.trusted_rank(trial.levels, trial.count, errors, shifts, is_rough)
                 return _solution(layout, trial, errors, shifts, count)
 
             shells = math.log(np.clip(worst / goal, 1, 1e30)) / math.log(gain)

@@ -110,7 +110,7 @@ class Layout:
             action = rates.mean() * abs(ends[side, axis] - nearest)
             if 2 * action > -math.log(self.request.tolerance):
                 ends[side, axis] = np.inf if side else -np.inf
-        return Coordinates(*ends, coordinates.periodic)
+        return Coordinates(ends[0], ends[1], coordinates.periodic)
 
     def _filled_height(self, given: list[Basis | None]) -> float:
         """Return the height that the states reach."""
