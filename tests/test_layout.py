@@ -26,7 +26,7 @@ def test_no_two_classes_share_a_name():
 
 
 def test_the_vector_width_stays_in_the_kernels():
-    pattern = re.compile(r"\b(WIDTH|NATIVE|aligned_zeros|_kernels\.lanes|llvmlite)\b")
+    pattern = re.compile(r"\b((?<!ZERO )WIDTH|NATIVE|aligned_zeros|_kernels\.lanes|llvmlite)\b")
     assert [str(path) for path, text in OUTSIDE_KERNELS.items() if pattern.search(text)] == []
 
 

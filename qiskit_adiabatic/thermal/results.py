@@ -132,8 +132,8 @@ class ThermalState:
             amount = f"about {missing:.1g}" if missing < 1 else "an unknown part"
             raise ValueError(
                 f"The {self.num_states} kept levels leave out {amount} of the weight at "
-                f"temperature {temperature:g}, and tolerance is {tolerance:.1g}. Fit at the highest "
-                "temperature that you need, and cool from there."
+                f"temperature {temperature:g}, and tolerance is {tolerance:.1g}. Fit at the "
+                "highest temperature that you need, and cool from there."
             )
         return replace(
             self,

@@ -8,7 +8,9 @@ _TIED_LOG_WEIGHTS = 1e-3
 _LOWEST_LOG_WEIGHT = -1e3
 
 
-def boltzmann_exponents(gaps: np.ndarray, temperature: float, resolution: float) -> np.ndarray:
+def boltzmann_exponents(
+    gaps: np.ndarray, temperature: float | np.ndarray, resolution: float
+) -> np.ndarray:
     """Return −gap/T, also at T = 0. Gaps up to ``resolution`` count as zero."""
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         return np.where(gaps <= resolution, 0.0, -gaps / temperature)

@@ -73,7 +73,7 @@ def _gibbs_state(
         )
     log_p = log_boltzmann(fit.levels, temperature=1)
     rho = (fit.vectors * np.exp(log_p)) @ fit.vectors.conj().T
-    agreement = likelihood.agreement(rho, num_parameters=np.count_nonzero(~is_unbounded))
+    agreement = likelihood.agreement(rho, num_parameters=int(np.sum(~is_unbounded)))
     coefficients = temperature * fit.exponents
     hamiltonian: Counter = Counter()
     for term, coefficient in zip(terms, coefficients.tolist(), strict=True):
@@ -109,7 +109,7 @@ def _low_rank_state(
     vectors, amplitudes, _ = np.linalg.svd(fit.root, full_matrices=False)
     # Weights within the noise rest against zero, so their parameters are not free to fit it.
     noise = np.sqrt(likelihood.dim / data.num_shots)
-    free_rank = max(np.count_nonzero(amplitudes**2 > noise), 1)
+    free_rank = max(int(np.sum(amplitudes**2 > noise)), 1)
     agreement = likelihood.agreement(fit.rho, num_parameters(likelihood.dim, free_rank))
     log_p = 2 * np.log(np.maximum(amplitudes, np.finfo(float).eps))
     return MeasuredState(

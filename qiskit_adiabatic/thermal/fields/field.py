@@ -1,7 +1,7 @@
 """A polynomial force field: the vibrations of a molecule, or a field on a lattice."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -49,7 +49,7 @@ class ForceField:
     lattice_shape: tuple[int, ...] | None
     _terms: Polynomial
 
-    def __init__(self, frequencies: ArrayLike, terms: TermsLike = ()) -> None:
+    def __init__(self, frequencies: ArrayLike, terms: TermsLike | Polynomial = ()) -> None:
         frequencies = _read_frequencies(frequencies)
         if not isinstance(terms, Polynomial):
             terms = Polynomial.from_terms(terms, len(frequencies), "terms")
@@ -89,7 +89,7 @@ class ForceField:
         for order, tensor, name in (3, cubic, "cubic"), (4, quartic, "quartic"):
             if tensor is not None:
                 terms += _taylor_terms(tensor, num_modes, order, name)
-        return cls(frequencies, terms)  # type: ignore[arg-type]
+        return cls(frequencies, terms)
 
     @classmethod
     def phi4(cls, shape: int | tuple[int, ...], mass_squared: float, coupling: float) -> Self:
@@ -119,7 +119,7 @@ class ForceField:
         mass_squared = _checks.real(mass_squared, "mass_squared")
         coupling = _checks.positive(coupling, "coupling", or_zero=True)
         sites = np.arange(num_sites).reshape(sides)
-        terms: Counter = Counter()
+        terms: dict[tuple, float] = defaultdict(float)
         for site in sites.flat:
             terms[site, site] += (mass_squared - 1) / 2  # A frequency of 1 brings φ²/2 already.
             terms[site, site, site, site] += coupling / 24

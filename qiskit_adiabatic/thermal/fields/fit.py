@@ -76,7 +76,7 @@ def _needed_rank(frequencies: np.ndarray, temperature: float, tolerance: float) 
             "which need no levels, or give num_states."
         )
     gaps = lowest_products(frequencies, MAX_STATES) @ frequencies
-    return whole_count(gaps, np.count_nonzero(tails > tolerance) + 1, tie(0.0, gaps[-1]))
+    return whole_count(gaps, int(np.sum(tails > tolerance)) + 1, tie(0.0, gaps[-1]))
 
 
 def _as_state(

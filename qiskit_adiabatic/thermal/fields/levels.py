@@ -98,7 +98,7 @@ def selected_levels(
     first_energies = np.sort(np.concatenate([sector.energies for sector in sectors]))
     window = first_energies[: _FOLLOWED_PER_LEVEL * count + _SPARE_LEVELS][-1]
     for sector in sectors:
-        sector.keep(max(np.count_nonzero(sector.energies <= window), 1))
+        sector.keep(max(int(np.sum(sector.energies <= window)), 1))
         sector.correct(goals(sector))
     is_converged = False
     while not is_converged:

@@ -33,7 +33,7 @@ def lowest_products(frequencies: np.ndarray, count: int) -> np.ndarray:
     quanta = np.zeros((count, len(frequencies)), int)
     # A product is the ascending list of its quanta's modes. Each has two successors: its last mode
     # is repeated, or is replaced by the next one.
-    waiting = [(ascending[0], (0,))]
+    waiting: list[tuple[float, tuple[int, ...]]] = [(ascending[0], (0,))]
     for row in quanta[1:]:
         energy, modes = heapq.heappop(waiting)
         np.add.at(row, order[list(modes)], 1)
