@@ -47,7 +47,7 @@ def to_rows(matrix: Any) -> Rows:
     """Prepare a real CSR array, sharing its memory where the types allow."""
     firsts = matrix.indptr.astype(np.int32, copy=False).view(np.uint32)
     columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-    return Rows(firsts, columns, np.require(matrix.data, float, "CW"))
+    return Rows(firsts, columns, np.require(matrix.data, float, ["C", "W"]))
 
 
 @kernel

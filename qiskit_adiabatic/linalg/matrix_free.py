@@ -149,7 +149,7 @@ class MatrixFree(LinearOperator):
             return self.matrix @ vectors
         if np.iscomplexobj(vectors) and self.dtype == float:
             return self._matmat(vectors.real) + 1j * self._matmat(vectors.imag)
-        rows = np.require(vectors.T, self.dtype, "CW")
+        rows = np.require(vectors.T, self.dtype, ["C", "W"])
         images = self.zeros(len(rows))
         for v, image in zip(rows, images, strict=True):
             self.multiply(v, image)

@@ -19,8 +19,6 @@ from ..systems.states import check_stored, probabilities
 from ..systems.timings import Timing
 from ..systems.track import Track
 from . import continuity
-from .ground import ground_fidelities as ground_fidelities
-from .ground import ground_state as ground_state
 from .sweeps import SweepLevels
 from .tracks import TrackLevels
 
@@ -131,7 +129,11 @@ class Spectrum:
         times = np.asarray(getattr(result, "times", self.times))
         dim = len(self._levels[0].vectors)
         fits = states.shape in [(len(self.times), dim), (len(self.times), dim, dim)]
-        if not fits or times.shape != self.times.shape or not np.allclose(times, self.times, atol=0):
+        if (
+            not fits
+            or times.shape != self.times.shape
+            or not np.allclose(times, self.times, atol=0)
+        ):
             raise ValueError(
                 f"result must hold a state of {dim} levels at each of the spectrum's "
                 f"{len(self.times)} times; call spectrum with times=result.times."

@@ -32,7 +32,14 @@ from .averages import (
     joined,
 )
 from .estimates import TraceEstimate, estimate
-from .planning import MAX_SAMPLES, ROUND, Plan, first_plans, further_plans, predicted_variances
+from .planning import (
+    MAX_SAMPLES,
+    ROUND,
+    SamplingPlan,
+    first_plans,
+    further_plans,
+    predicted_variances,
+)
 from .quadrature import Goal
 from .traces import Job, SectorTrace, System, run_job, survey
 
@@ -49,7 +56,7 @@ _SAMPLES_PER_LOW_VECTOR = 6
 _QUADRATURE_SHARE = 0.03
 _UNSEEN_SHARE = 1e-3
 _ROUNDING = 1e-13  # relative, in every result
-_DIAGONALISE = Plan(basis_size=0, num_samples=0)
+_DIAGONALISE = SamplingPlan(basis_size=0, num_samples=0)
 
 
 class OperatorCurves(NamedTuple):
@@ -195,7 +202,7 @@ class _TraceSampler:
     def _sampled(self) -> list[int]:
         return [i for i, trace in enumerate(self._traces) if not trace.survey.is_exact]
 
-    def _rough_values_and_plans(self) -> tuple[np.ndarray, dict[int, Plan]]:
+    def _rough_values_and_plans(self) -> tuple[np.ndarray, dict[int, SamplingPlan]]:
         """Return what the surveys suggest: the averages, with zero for observables, and plans."""
         temperatures = self._temperatures
         rules = [
@@ -217,7 +224,7 @@ class _TraceSampler:
         plans = first_plans([trace.sector.dim for trace in sampled], variances)
         return values, self._worth_sampling(dict(zip(self._sampled(), plans, strict=True)))
 
-    def _worth_sampling(self, plans: dict[int, Plan]) -> dict[int, Plan]:
+    def _worth_sampling(self, plans: dict[int, SamplingPlan]) -> dict[int, SamplingPlan]:
         """Return the plans that ask for more, and diagonalise where that is cheaper."""
         return {
             i: _DIAGONALISE if plan.is_dearer_than_exact(self._traces[i].sector.dim) else plan
@@ -226,10 +233,10 @@ class _TraceSampler:
         }
 
     @staticmethod
-    def _is_stuck(plans: dict[int, Plan]) -> bool:
+    def _is_stuck(plans: dict[int, SamplingPlan]) -> bool:
         return not plans or any(plan.num_samples > MAX_SAMPLES for plan in plans.values())
 
-    def _carry_out(self, plans: dict[int, Plan], values: np.ndarray) -> None:
+    def _carry_out(self, plans: dict[int, SamplingPlan], values: np.ndarray) -> None:
         """Bring each sector up to its plan."""
         exact = [i for i, plan in plans.items() if plan is _DIAGONALISE]
         arguments = [(self._system, self._traces[i].sector, True) for i in exact]
@@ -249,7 +256,7 @@ class _TraceSampler:
             trace.basis_rules += basis_rules
             trace.sample_rules += sample_rules
 
-    def _jobs(self, trace: SectorTrace, plan: Plan) -> list[Job]:
+    def _jobs(self, trace: SectorTrace, plan: SamplingPlan) -> list[Job]:
         """Cut a sector's new work into jobs, in a way that does not depend on the workers."""
         is_new = not trace.num_samples
         if is_new:

@@ -31,7 +31,7 @@ _MAX_GROWTH = 8  # of the samples in one round, since the scatter so far is itse
 _PRICES = np.logspace(0, 20, 201)  # of a unit of variance, in entries of vectors
 
 
-class Plan(NamedTuple):
+class SamplingPlan(NamedTuple):
     """How many vectors a sector should have in all."""
 
     basis_size: int
@@ -84,7 +84,7 @@ def predicted_variances(
     return variances
 
 
-def first_plans(dims: Sequence[int], variances: Sequence[dict[int, float]]) -> list[Plan]:
+def first_plans(dims: Sequence[int], variances: Sequence[dict[int, float]]) -> list[SamplingPlan]:
     """Return the cheapest plans whose predicted variances add up to the allowed one.
 
     At a given price of variance, each sector has its own best plan. The price is the lowest at
@@ -101,10 +101,10 @@ def first_plans(dims: Sequence[int], variances: Sequence[dict[int, float]]) -> l
         total_variance += (variance / counts)[best]
         choices.append((sizes[best[0], 0], counts[best]))
     price = min(np.count_nonzero(total_variance > _AIM**2), len(_PRICES) - 1)
-    return [Plan(int(sizes[price]), int(counts[price])) for sizes, counts in choices]
+    return [SamplingPlan(int(sizes[price]), int(counts[price])) for sizes, counts in choices]
 
 
-def further_plans(traces: Sequence[SectorTrace], variances: np.ndarray) -> list[Plan]:
+def further_plans(traces: Sequence[SectorTrace], variances: np.ndarray) -> list[SamplingPlan]:
     """Return plans that should bring each variance below 1 at the least cost, as Neyman's do.
 
     Args:
@@ -121,11 +121,13 @@ def further_plans(traces: Sequence[SectorTrace], variances: np.ndarray) -> list[
     plans = []
     for trace, count, need in zip(traces, counts.tolist(), needs.tolist(), strict=True):
         if need <= count:
-            plans.append(Plan(trace.basis_size, count))
+            plans.append(SamplingPlan(trace.basis_size, count))
         elif need > MAX_SAMPLES:
-            plans.append(Plan(trace.basis_size, math.ceil(need)))
+            plans.append(SamplingPlan(trace.basis_size, math.ceil(need)))
         else:
-            plans.append(Plan(trace.basis_size, int(_whole_rounds(min(need, _MAX_GROWTH * count)))))
+            plans.append(
+                SamplingPlan(trace.basis_size, int(_whole_rounds(min(need, _MAX_GROWTH * count))))
+            )
     return plans
 
 
