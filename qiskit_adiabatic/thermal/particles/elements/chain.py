@@ -53,9 +53,11 @@ class Chain:
     """
 
     def __init__(self, mesher: Mesher, mesh: Mesh) -> None:
-        self._mesher, self.mesh = mesher, mesh
+        self._waves, self.mesh = mesher.waves, mesh
+        self._end_energies = np.array([end.energy for end in mesher.ends])
+        self._is_cut = np.array([end.is_cut for end in mesher.ends])
         self.group_size = max(_VALUES_AT_ONCE // mesh.heights.size, 1)
-        ceiling, kinetic_scale = mesher.ceiling, mesher.kinetic_scale
+        ceiling, kinetic_scale = self._waves.ceiling, self._waves.kinetic_scale
         self._halves = halves = np.diff(mesh.edges)[:, None] / 2
         weighted = (mesh.heights - ceiling) * reference.WEIGHTS
         potential = (_SHAPE_VALUES * weighted[:, None]) @ _SHAPE_VALUES.T
@@ -69,14 +71,14 @@ class Chain:
         corners[:, 0] = halves * potential[:, *_CORNERS]
         corners[:, 1] = halves * _LINE_OVERLAPS[_CORNERS]
         springs = kinetic_scale / (2 * halves[:, 0])
-        self._arrays = (interior, links, corners, springs, mesher.end_energies), mesher.is_ring
+        self._arrays = (interior, links, corners, springs, self._end_energies), self._waves.is_ring
         self._energies = self._bisect()  # They are measured from the ceiling.
         self.rough_levels = self._energies + ceiling
         is_apart = np.diff(self._energies) > -_CLUSTER * self._energies[1:]
         self._cluster_ends = np.append(np.flatnonzero(is_apart) + 1, len(self._energies))
 
     def _bisect(self) -> np.ndarray:
-        depth = 1.1 * self._mesher.ceiling
+        depth = 1.1 * self._waves.ceiling
         while kernels.count_below(*self._arrays, -depth):  # Beside a wall, V dips below the floor.
             depth *= 4
         count = kernels.count_below(*self._arrays, 0.0)
@@ -134,9 +136,9 @@ class Chain:
         slopes = self._slopes(coefficients).reshape(-1, count)
         values = (reference.TO_VALUES @ coefficients).reshape(-1, count)
         factors = np.concatenate([slopes, values, self._at_ends(coefficients)])
-        end_energies = self._mesher.end_energies
+        end_energies = self._end_energies
         weights = [
-            np.full(len(slopes), self._mesher.kinetic_scale),
+            np.full(len(slopes), self._waves.kinetic_scale),
             (self.mesh.heights * reference.WEIGHTS).ravel(),
             np.where(end_energies < np.inf, end_energies, 0),
         ]
@@ -146,7 +148,7 @@ class Chain:
         self, levels: np.ndarray, coefficients: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the three kinds of error that :class:`States` lists."""
-        mesh, kinetic_scale = self.mesh, self._mesher.kinetic_scale
+        mesh, kinetic_scale = self.mesh, self._waves.kinetic_scale
         values = reference.TO_VALUES @ coefficients
         misfits = (mesh.misfits * reference.WEIGHTS).ravel() @ (values**2).reshape(-1, len(levels))
 
@@ -161,4 +163,4 @@ class Chain:
         barriers = np.maximum(mesh.heights[[0, -1], [0, -1], None] - levels, 0)
         rates = np.maximum(np.sqrt(barriers / kinetic_scale), 1 / np.ptp(mesh.edges))
         pressures = kinetic_scale * self._at_ends(self._slopes(coefficients)) ** 2
-        return surpluses, misfits, self._mesher.is_cut @ (pressures / rates)
+        return surpluses, misfits, self._is_cut @ (pressures / rates)

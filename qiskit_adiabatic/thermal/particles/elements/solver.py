@@ -12,6 +12,7 @@ from . import reference
 from .basis import ElementBasis
 from .chain import Chain, States
 from .mesh import MAX_ELEMENTS, Mesh, Mesher
+from .waves import Waves
 
 _MAX_REFINEMENTS = 30
 _ROUNDING = 1e-13  # of a level's height
@@ -28,7 +29,7 @@ def solve_line(request: Request, progress: bool) -> KeptStates:
     ceiling, highest = _first_ceiling(request)
     while True:
         _refuse_too_many(request, ceiling)
-        mesher = Mesher(landscape, ceiling, request.tolerance)
+        mesher = Mesher(Waves(landscape, ceiling), request.tolerance)
         chain = Chain(mesher, mesher.first_mesh())
         needed = min(_needed_ceiling(request, chain.rough_levels, ceiling), highest)
         if needed <= ceiling:
@@ -124,9 +125,9 @@ def _solution(request: Request, mesher: Mesher, chain: Chain, states: States) ->
     count = min(request.rank(levels, errors.min()), len(order))
     count = request.trusted_rank(levels, count, errors[order], states.shifts[order])
     kept = order[:count]
-    higher, counts = landscape.levels_above(mesher.ceiling, request.temperature, len(levels))
+    higher, counts = landscape.levels_above(mesher.waves.ceiling, request.temperature, len(levels))
     return KeptStates(
-        space=ElementBasis(chain.mesh.edges, reference.DEGREE, mesher.is_ring),
+        space=ElementBasis(chain.mesh.edges, reference.DEGREE, mesher.waves.is_ring),
         levels=levels[:count],
         errors=(errors + states.shifts)[kept],
         vectors=states.coefficients.reshape(-1, len(order))[:, kept],

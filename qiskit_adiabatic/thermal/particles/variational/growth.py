@@ -42,11 +42,9 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
             errors, shifts = trial.rises(inner), trial.cutoff_shifts()
             worst = _worst(trial, errors, shifts)
             misfit, ripples = trial.unseen()
-            if (
-                dim > 1
-                and not is_rough
-                and misfit > max(worst, request.tolerance, _felt(trial, shifts))
-            ):
+            felt = _felt(trial, shifts)
+            has_kink = misfit > max(worst, request.tolerance, felt)
+            if has_kink and dim > 1 and not is_rough:
                 is_rough = True
                 continue
             if has_box and worst < wall_weights(space, trial.vectors).max() / 10:
@@ -59,15 +57,15 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
                 slow_size = _SLOW_SIZE if is_rough or dim == 1 else _SLOW_SMOOTH_SIZE
                 if gain < _SLOW_GAIN and len(trial.levels) > slow_size:
                     goal = max(goal, _SLOW_TOLERANCES[dim])
-            if ripples > _RIPPLE_MARGIN * max(worst, _felt(trial, shifts)):
+            if ripples > _RIPPLE_MARGIN * max(worst, felt):
                 errors, worst = errors + ripples * trial.scales, worst + ripples
-            if (
-                worst <= goal and _is_next_placed(layout, trial, errors, goal)
-            ) or growth >= largest:
+            has_converged = worst <= goal and _is_next_placed(layout, trial, errors, goal)
+            if has_converged or growth >= largest:
                 errors = errors + misfit * trial.scales + trial.noise
                 count = request.trusted_rank(trial.levels, trial.count, errors, shifts, is_rough)
                 return _solution(layout, trial, errors, shifts, count)
 
+            # Add the shells that this rate of convergence calls for, and a few more to be safe.
             shells = math.log(np.clip(worst / goal, 1, 1e30)) / math.log(gain)
             growth = min(growth * _SHELLS[dim] ** min(0.3 + 1.15 * shells, 1 + 2 / dim), largest)
             tries += 1
