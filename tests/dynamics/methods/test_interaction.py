@@ -178,6 +178,15 @@ def test_levels_are_added_until_little_leaks(cold_anneal):
     assert result.success_probability == pytest.approx(whole.success_probability, abs=1e-4)
 
 
+def test_a_drive_that_is_resonant_with_a_high_level_is_noticed():
+    levels, drive = np.diag(np.arange(64.0)), np.zeros((64, 64))
+    drive[0, 20:] = drive[20:, 0] = 1
+    driven = TimeDependentHamiltonian([levels, (drive, lambda t: 0.1 * np.sin(21 * t))], 10)
+    assert evolve(driven).fidelity < 0.8
+    with pytest.warns(TruncationWarning, match="leaked"):
+        evolve(driven, bath=OhmicBath(1e-4, 8, 0.1), couplings=[levels / 64], num_levels=4)
+
+
 def test_too_few_levels_are_reported():
     sweep, bath = spin_glass(4, 5), OhmicBath(0.02, 8, 2)
     with pytest.warns(TruncationWarning, match="leaked"):

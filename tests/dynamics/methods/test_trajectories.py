@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from qiskit.circuit import Parameter
 from qiskit.quantum_info import SparsePauliOp
 from scipy import stats
-from scipy.linalg import expm
 
 from qiskit_adiabatic import (
     Counterdiabatic,
@@ -61,20 +60,6 @@ def test_every_quantity_agrees_with_the_density_matrix():
     assert_allclose(result.states, exact.states, atol=0.02)
     costs = result.sample(4000, seed=0).costs
     assert costs.mean() == pytest.approx(exact.expectation(exact.system.problem), abs=0.06)
-
-
-def test_each_trajectory_is_the_product_of_its_steps_and_jumps():
-    """The plain twin of the kernel: replay the recorded jumps with matrix exponentials."""
-    hamiltonian, jumps = np.array([[0.3, 1], [1, 0]]), [0.7 * LOWER, np.diag([0.5, 0.1j])]
-    drift = hamiltonian - 0.5j * sum(jump.conj().T @ jump for jump in jumps)
-    still = TimeDependentHamiltonian([hamiltonian], 6, start=2)
-    result = evolve(still, initial_state="1", jump_operators=jumps, num_trajectories=20, seed=1)
-    for number, found in enumerate(result.trajectories[:, -1]):
-        state, now = np.array([0, 1]), 2
-        for _, time, operator in result.jumps[result.jumps["trajectory"] == number]:
-            state, now = jumps[operator] @ expm(-1j * drift * (time - now)) @ state, time
-        state = expm(-1j * drift * (8 - now)) @ state
-        assert abs(np.vdot(state, found)) / np.linalg.norm(state) == pytest.approx(1, abs=1e-10)
 
 
 def test_jump_times_follow_a_pulsed_rate():

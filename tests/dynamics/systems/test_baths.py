@@ -21,6 +21,11 @@ def test_ohmic_rates():
     assert_allclose(general.rate([0, *omega]), bath.rate([0, *omega]))
 
 
+def test_a_function_that_reduces_over_a_list_is_called_on_numbers():
+    omega = np.linspace(-2, 2, 50)
+    assert_allclose(Bath(lambda w: np.max([w, w * w])).rate(omega), np.maximum(omega, omega**2))
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
 def test_the_cold_ohmic_shift_has_a_closed_form(unit):
     x = FREQUENCIES / 5

@@ -5,10 +5,12 @@ times, which holds those levels at all the times between to third order. Within 
 master equation is solved, so levels may cross, and transitions need not be slow.
 
 Probability leaks in three ways, which are added up: the bath lifts it above the levels that are
-kept, the sweep does, or it falls outside the span of the next window.
+kept, the sweep lifts it within the span, or it leaves the span. The span itself cannot show a drive
+that is resonant with a level outside, so one vector crosses each window in the whole space too.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +22,7 @@ from ....linalg import LevelSolver, MatrixFree
 from ...equations.davies import Davies, Dissipator, stacked, widest_transition
 from ...systems.hamiltonian import TimeDependentHamiltonian
 from .interaction import BathStep, follow_stretch
-from .open_system import OpenSystem
+from .open_system import ClosedMotion, OpenSystem
 from .stretches import Stretch, split_run
 
 FIRST_NUM_LEVELS = 16
@@ -91,6 +93,11 @@ class LowestLevels:
         self.fastest_gain = _fastest_gain(self.response.rate, self.widest)
         self._leak = _Leak()
 
+    @cached_property
+    def _whole_space(self) -> ClosedMotion:
+        operators, schedules = zip(*self.hamiltonian.terms, strict=True)
+        return ClosedMotion(operators, schedules, (self.hamiltonian.dim,), self.tolerance)
+
     @property
     def leakage(self) -> float:
         """The probability that has leaked so far."""
@@ -160,7 +167,8 @@ class LowestLevels:
         inside = span.conj().T @ columns
         rho = inside @ inside.conj().T
         held = rho.trace().real
-        leak = self._leak._replace(gone=self._leak.gone + max(0, 1 - held))
+        gone = self._leak.gone + max(0, 1 - held) + self._driven_out(window, span, columns)
+        leak = self._leak._replace(gone=gone)
         if self._is_too_much(leak, window.stop):
             return None
         if held < _NEGLIGIBLE_WEIGHT:
@@ -178,6 +186,15 @@ class LowestLevels:
             report(time)
         self._leak = leak
         return [*states, step.final]
+
+    def _driven_out(self, window: Stretch, span: np.ndarray, columns: np.ndarray) -> float:
+        """Return the probability that H alone takes out of the span during a window."""
+        if window.is_pause or span.shape[1] == len(span):
+            return 0.0
+        # With random phases, the mean of this vector's projector is the state.
+        phases = np.exp(2j * np.pi * np.random.default_rng(0).random(columns.shape[1]))
+        vector = self._whole_space.advance(columns @ phases, window.start, window.stop)
+        return float(np.linalg.norm(vector - span @ (span.conj().T @ vector)) ** 2)
 
     def _is_too_much(self, leak: _Leak, time: float) -> bool:
         elapsed = (time - self.hamiltonian.start) / self.hamiltonian.duration

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
@@ -17,6 +18,32 @@ from ..taylor.stepper import Course, Run
 
 _SHARE_OF_THE_PROPAGATOR = 0.1  # of the tolerance
 _MAX_SPARSE_DIM = 24  # up to here the sparse kernel beats a call of BLAS from Python
+
+
+class ClosedMotion:
+    """Solves ``i v' = Σ f_k(t) A_k v`` between any two times, for arrays v of one shape."""
+
+    def __init__(
+        self,
+        operators: Sequence[Any],
+        schedules: Sequence[Schedule],
+        shape: tuple[int, ...],
+        tolerance: float,
+    ) -> None:
+        self._start, self._duration = schedules[0].start, schedules[0].duration
+        generators = Generators(operators, shape)
+        course = Course(generators, [f.pieces for f in schedules], np.array([self._duration]))
+        self._run = Run(generators.products, shape, course, _SHARE_OF_THE_PROPAGATOR * tolerance)
+
+    def advance(self, state: np.ndarray, first: float, last: float) -> np.ndarray:
+        """Return the state at the time ``last``, up to a phase, given that at ``first``."""
+        run = self._run
+        run.state[:] = state.reshape(run.state.shape)
+        run.time = (first - self._start) / self._duration
+        stop = min((last - self._start) / self._duration, 1.0)
+        while run.time < stop:
+            run.take_steps(stop, run.steps_per_call)
+        return run.state.reshape(state.shape).copy()
 
 
 class OpenSystem:
@@ -43,32 +70,23 @@ class OpenSystem:
         self._start, self.duration = terms[0][1].start, terms[0][1].duration
 
     @cached_property
-    def _closed_run(self) -> Run:
+    def _closed(self) -> ClosedMotion:
         """What advances a propagator: as one long vector if that is quick, or else by BLAS."""
         operators = [split_trace(operator.data)[1] for operator, _ in self.terms]
+        shape: tuple[int, ...] = (self.dim**2,)
         if all(isinstance(operator, SparsePauliOp) for operator in operators):
             identity = SparsePauliOp("I" * operators[0].num_qubits)
-            generators = Generators([op ^ identity for op in operators], (self.dim**2,))
+            operators = [operator ^ identity for operator in operators]
         elif self.dim <= _MAX_SPARSE_DIM:
             identity = sparse.eye_array(self.dim)
-            widened = [sparse.kron(as_matrix(op), identity, format="csr") for op in operators]
-            generators = Generators(widened, (self.dim**2,))
+            operators = [sparse.kron(as_matrix(op), identity, format="csr") for op in operators]
         else:
-            generators = Generators(operators, (self.dim, self.dim))
-        pieces = [schedule.pieces for _, schedule in self.terms]
-        course = Course(generators, pieces, np.array([self.duration]))
-        tolerance = _SHARE_OF_THE_PROPAGATOR * self.tolerance
-        return Run(generators.products, generators.shape, course, tolerance)
+            shape = (self.dim, self.dim)
+        return ClosedMotion(operators, [f for _, f in self.terms], shape, self.tolerance)
 
     def advance(self, propagator: np.ndarray, first: float, last: float) -> np.ndarray:
         """Return the closed system's propagator at a later time, up to a phase."""
-        run = self._closed_run
-        run.state[:] = propagator.reshape(run.state.shape)
-        run.time = (first - self._start) / self.duration
-        stop = min((last - self._start) / self.duration, 1.0)
-        while run.time < stop:
-            run.take_steps(stop, run.steps_per_call)
-        return run.state.reshape(propagator.shape).copy()
+        return self._closed.advance(propagator, first, last)
 
     def weights(self, time: float) -> np.ndarray:
         """Return the coefficient of each term."""
