@@ -4,15 +4,21 @@ A rotation by θ that lasts T is cut into equal times τ, and step j covers the 
 ``φ = shares[j] θ``. The caller removes the mean of the extreme eigenvalues from E and M.
 """
 
+import math
 from functools import partial
 
 import numpy as np
 
 from . import inline, kernel
-from .lanes import WIDTH, Lanes, load, sincos, splat, sqrt, store
+from .lanes import WIDTH, Lanes, lane_sum, load, sincos, splat, sqrt, store
 from .threads import spread
 
 Quaternion = tuple[Lanes, Lanes, Lanes, Lanes]  # (w, x, y, z) stands for w - i (xX + yY + zZ)
+
+# Taylor's series of sin(x) / x and cos(x) in x², exact to rounding up to that square.
+_SHORT_SQUARE = 2.5
+_SINC = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
 
 # Measured on one core.
 _QUBIT_STEP_SECONDS = 2e-9
@@ -33,9 +39,15 @@ def _row(array: np.ndarray, row: int, block: int) -> Lanes:
 @inline
 def _turned(q: Quaternion, x: Lanes, y: Lanes, z: Lanes) -> Quaternion:
     """Return ``exp(-i (xX + yY + zZ)) q``."""
-    norm = sqrt(x * x + y * y + z * z + 1e-300)
-    sine, w = sincos(norm)
-    sine = sine / norm
+    square = x * x + y * y + z * z
+    if lane_sum(square) < _SHORT_SQUARE:  # as in a ramp's steps, which then need no square root
+        sine, w = splat(_SINC[0]), splat(_COSINE[0])
+        for k in range(1, len(_SINC)):
+            sine, w = sine * square + _SINC[k], w * square + _COSINE[k]
+    else:
+        norm = sqrt(square + 1e-300)
+        sine, w = sincos(norm)
+        sine = sine / norm
     x, y, z = x * sine, y * sine, z * sine
     return (
         w * q[0] - x * q[1] - y * q[2] - z * q[3],
@@ -110,8 +122,8 @@ def qubit_steps(
     num_blocks = -(-num_samples // WIDTH)
 
     def padded(array: np.ndarray) -> np.ndarray:
-        rows = np.zeros((len(array), 1 if array.shape[1] == 1 else num_blocks * WIDTH))
-        rows[:, : array.shape[1]] = array
+        rows = np.empty((len(array), 1 if array.shape[1] == 1 else num_blocks * WIDTH))
+        rows[:, : array.shape[1]], rows[:, array.shape[1] :] = array, 0
         return rows
 
     out = np.empty((8, num_blocks * WIDTH))
@@ -119,8 +131,11 @@ def qubit_steps(
     task = partial(_qubit_steps, energy, *arrays, out)
     spread(task, num_blocks, _QUBIT_STEP_SECONDS * angles.size * len(shares))
     w, x, y, z = out[:, :num_samples].reshape(2, 4, num_samples).swapaxes(0, 1)
-    entries = np.stack([w, -z, -y, -x, y, -x, w, z], axis=-1)
-    return entries.view(complex).reshape(2, num_samples, 2, 2)
+    # The samples stay innermost in memory, where NumPy's loops over them are fastest.
+    pair = np.empty((2, 2, 2, num_samples), complex)
+    pair[0, 0].real, pair[0, 0].imag, pair[1, 0].real, pair[1, 0].imag = w, -z, y, -x
+    pair[0, 1], pair[1, 1] = -pair[1, 0].conj(), pair[0, 0].conj()
+    return pair.transpose(2, 3, 0, 1)
 
 
 @inline

@@ -63,14 +63,13 @@ def follow(
     route: Callable = _walk
     entries = track.dim**2
     if num_points == 1 and track.dim == 2:
-        phase = len(durations) * durations.max(initial=0) * np.ptp(track.hamiltonian.eigh[0])
-        if timing.profile.is_constant or phase < _MAX_ONE_PASS_PHASE:
+        if len(durations) * _ramp_phase(track, timing, durations) < _MAX_ONE_PASS_PHASE:
             route = _qubit_ends
     elif num_points == 1 and _suits_lanes(track, num_samples):
         route = _lane_ends
-    elif num_points > 1 and not timing.profile.is_constant:
+    elif num_points > 1:
         # Along a ramp, each point in time has a table of steps about as long as the phase.
-        entries = max(entries, int(durations.max(initial=0) * np.ptp(track.hamiltonian.eigh[0])))
+        entries = max(entries, int(_ramp_phase(track, timing, durations)))
     size = max(1, ENTRIES // entries)
 
     states = np.empty((*times.shape, *columns.shape), complex)
@@ -94,6 +93,13 @@ class _TrackJob(NamedTuple):
     times: np.ndarray
     tolerance: float
     size: int
+
+
+def _ramp_phase(track: Track, timing: Timing, durations: np.ndarray) -> float:
+    """Return the largest phase that a ramp's steps must resolve; at constant speed, none."""
+    if timing.profile.is_constant:
+        return 0.0
+    return durations.max(initial=0) * np.ptp(track.hamiltonian.eigh[0])
 
 
 def _suits_lanes(track: Track, num_samples: int) -> bool:
@@ -125,16 +131,22 @@ def _lane_ends(job: _TrackJob, report: Callable) -> tuple[np.ndarray, np.ndarray
 def _qubit_ends(job: _TrackJob, report: Callable) -> tuple[np.ndarray, np.ndarray]:
     """Reach the ends of one-qubit tracks in one pass over all the rotations."""
     energies, basis = job.track.hamiltonian.eigh
-    axes = dagger(basis) @ job.track.as_arrays()[0].swapaxes(0, 1) @ basis
+    matrices = [axis.matrix for axis, _ in job.track.slots]
+    if any(matrix.ndim == 3 for matrix in matrices):
+        axes = np.array(np.broadcast_arrays(*matrices))
+    else:
+        axes = np.array(matrices, complex).reshape(-1, 1, 2, 2)
+    axes = dagger(basis) @ axes @ basis
     run = partial(qubit_tracks, energies, axes, job.track.angle_table, job.durations)
     if job.timing.counterdiabatic:
         turned, inner = run(np.zeros((1, 1)))
     else:
-        phase = job.durations.max(initial=0) * np.ptp(energies)
+        phase = _ramp_phase(job.track, job.timing, job.durations)
         turned, inner = shaped(run, job.timing.profile, phase, job.tolerance)
     report(job.durations.size)
-    ends = _Frames(product(basis, turned), product(inner, dagger(basis) @ job.columns))
-    states, fidelities = _read(ends, energies)
+    amplitudes = product(inner, dagger(basis) @ job.columns)
+    states, fidelities = _read(_Frames(turned, amplitudes), energies)
+    states = product(basis, states)
     return states[:, None], fidelities[:, None]
 
 

@@ -46,12 +46,14 @@ class Durations(NamedTuple):
 
 def constant_speed(g: Any, angles: np.ndarray) -> Durations:
     """Return ``T = g |θ|``."""
-    speeds = g * np.sign(angles)
+    times = abs(angles)
+    times *= g
 
     def pull_back(slopes: np.ndarray, wants_axes: bool) -> TimingSlopes:
-        return TimingSlopes(speeds * slopes, None, lambda: (slopes * abs(angles)).sum(axis=-2))
+        by_angles = g * np.sign(angles) * slopes
+        return TimingSlopes(by_angles, None, lambda: (slopes * abs(angles)).sum(axis=-2))
 
-    return Durations(speeds * angles, pull_back)
+    return Durations(times, pull_back)
 
 
 def smooth_ramp(g: Any, angles: np.ndarray) -> Durations:

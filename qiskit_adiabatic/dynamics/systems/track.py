@@ -63,7 +63,8 @@ class Track:
         shapes |= {axis.matrix.shape[:1] for axis in self._axes if isinstance(axis, AxisBatch)}
         if len(shapes) > 1:
             raise ValueError(f"The angle arrays in rotations differ in shape: {sorted(shapes)}.")
-        self._angles = np.zeros((len(parsed), *max(shapes, default=())))
+        self._angles = np.empty((len(parsed), *max(shapes, default=())))
+        self._angles[list(symbolic)] = 0
         for k, angle in numeric.items():
             self._angles[k] = angle
         self._symbolic_angles = list(symbolic)
@@ -75,7 +76,9 @@ class Track:
         self._settle()
 
     def _check_fit(self, rotation: Rotation, is_placed: bool, name: str) -> None:
-        if not is_placed and rotation.axis.dim != self.dim:
+        if not is_placed and rotation.axis.dim == self.dim:
+            return
+        if not is_placed:
             raise ValueError(
                 f"The axis of {name} has {rotation.axis.dim} levels, but hamiltonian has "
                 f"{self.dim}. To rotate a part of the system, give (axis, angle, qubits)."
@@ -377,7 +380,9 @@ def _parse(entry: Sequence, name: str, known: dict[int, Any]) -> Rotation:
             raise ValueError(
                 f"The angle of {name} must be a number or one per sample, got shape {angle.shape}."
             )
-    places = np.ravel(entry[2]).tolist() if len(entry) == 3 else range(axis.num_qubits)
+    if len(entry) == 2:
+        return Rotation(axis, angle, tuple(range(axis.num_qubits)))
+    places = np.ravel(entry[2]).tolist()
     qubits = tuple(_checks.integer(place, f"A qubit of {name}", 0) for place in places)
     if not len(qubits) == len(set(qubits)) == axis.num_qubits:
         raise ValueError(f"{name} needs {axis.num_qubits} distinct qubits, got {qubits}.")
