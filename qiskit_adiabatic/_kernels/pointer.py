@@ -40,7 +40,7 @@ class Matrices(NamedTuple):
 def _stack(
     history: np.ndarray, n: int, envelope: np.ndarray, momenta: np.ndarray, stacked: np.ndarray
 ) -> None:
-    """Write the stacked vector of order n. Term k of the series is ``history[k % len(history)]``."""
+    """Write the stacked vector of order n. Term k is ``history[k % len(history)]``."""
     length, newest = history.shape[1], n % len(history)
     for row in range(length):
         own = load(history, newest * length + row)
@@ -70,7 +70,10 @@ def _add_term(
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             value, (x, y) = values[entry], load_complex(stacked, columns[entry])
             real, real_cross = real + value.real * x, real_cross + value.imag * y
-            imaginary, imaginary_cross = imaginary + value.real * y, imaginary_cross + value.imag * x
+            imaginary, imaginary_cross = (
+                imaginary + value.real * y,
+                imaginary_cross + value.imag * x,
+            )
         x, y = factor * (real - real_cross), factor * (imaginary + imaginary_cross)
         old = load_complex(state, row)
         store_complex(term, row, (x, y))

@@ -1,7 +1,7 @@
 """The motion under a Hamiltonian that is not quite the intended one."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ...algebra import OperatorLike, as_hermitian
 from ..systems.hamiltonian import TimeDependentHamiltonian
@@ -26,7 +26,7 @@ class Perturbed(Lindblad):
     """
 
     name = "perturbed"
-    keywords = ("perturbation", "jump_operators")
+    keywords: ClassVar[Any] = ("perturbation", "jump_operators")
 
     def __init__(
         self, dim: int, perturbation: OperatorLike, jump_operators: Sequence[Any] = ()

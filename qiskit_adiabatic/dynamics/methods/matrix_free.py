@@ -4,6 +4,7 @@ In the turning frame an axis is a product of the earlier rotations, itself, and 
 Each of those factors only mixes pairs of amplitudes.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -68,7 +69,9 @@ def follow_paulis(
         amplitudes = np.exp(-1j * centre * totals)[:, None] * start
         with progress_bar(len(strings), "Rotations", progress) as bar:
             for k, (times, cone) in enumerate(zip(durations, light_cones(strings), strict=True)):
-                leg = diagonal - centre, strings[cone], angles[cone], times, amplitudes
+                leg = partial(
+                    stepped, diagonal - centre, strings[cone], angles[cone], times, amplitudes
+                )
                 phase = (times * np.ptp(diagonal) + abs(angles[k])).max()
                 amplitudes = shaped(partial(_columns, leg), timing.profile, phase, tolerance)[
                     ..., 0
@@ -78,8 +81,8 @@ def follow_paulis(
     return rotated(strings, angles, amplitudes), (abs(amplitudes[:, ground]) ** 2).sum(axis=1)
 
 
-def _columns(leg: tuple, shares: np.ndarray) -> np.ndarray:
-    return stepped(*leg, shares[0])[..., None]
+def _columns(step: Callable, shares: np.ndarray) -> np.ndarray:
+    return step(shares[0])[..., None]
 
 
 def ground_levels(diagonal: np.ndarray) -> np.ndarray:

@@ -112,7 +112,8 @@ def _solve_open(problem: Problem) -> Solution:
             axes, angles = (track[rows] if track.shape else track).as_arrays()
             times = durations[:, rows].reshape(-1, len(angles), angles.shape[2]).swapaxes(0, 1)
             outcome = simulator.outcome(axes, angles, times, report=partial(_count, bar, len(rows)))
-            states[rows, 0] = np.reshape(outcome.states, (-1, dim, dim))  # type: ignore[arg-type]
+            assert outcome.states is not None
+            states[rows, 0] = outcome.states.reshape(-1, dim, dim)
             fidelities[rows, 0] = outcome.fidelity.ravel()
     return Solution(states, fidelities)
 

@@ -158,9 +158,10 @@ def _read_system(source: OperatorLike | Evolution, state: StateLike | None) -> _
     if not isinstance(source, Evolution):
         operator = as_hermitian(source, "hamiltonian")
         check_levels(operator.dim, MAX_DIM)
-        start = starting_state(state, *operator.eigh)
-        arrays = (array[None] for array in (operator.matrix, *operator.eigh, start))
-        return _Measured(*arrays, subsystem_dims(state), is_batch=False)  # type: ignore[call-arg]
+        energies, basis = operator.eigh
+        start = starting_state(state, energies, basis)
+        arrays = operator.matrix[None], energies[None], basis[None], start[None]
+        return _Measured(*arrays, subsystem_dims(state), is_batch=False)
     if state is not None:
         raise ValueError("initial_state cannot be given with a result, which has its own state.")
 

@@ -148,7 +148,7 @@ def _as_hamiltonian(
     is_absent[0] = False
     kept = np.flatnonzero(~is_absent) if dim > MAX_FIELD_DIM else np.arange(dim**2)
     if _is_qubits(dim):
-        operators: list[Any] = [field_name(dim, index) for index in kept]
+        operators: list[Any] = [field_name(dim, index) for index in kept.tolist()]
     else:
         operators = [np.eye(dim), *gell_mann_basis(dim)]
 

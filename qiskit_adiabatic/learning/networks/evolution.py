@@ -139,7 +139,7 @@ class _SweepOutputs:
         self._system, self._timing, self.outputs = system, timing, outputs
         self._start, self._settings, self._tolerance = start, settings, tolerance
         self._prepare()
-        is_mixed = bool(settings) or np.ndim(start) == 2  # type: ignore[arg-type]
+        is_mixed = bool(settings) or (start is not None and start.ndim == 2)
         self.entries = system.dim**2 if is_mixed else system.dim
 
     def _prepare(self) -> None:
@@ -181,7 +181,7 @@ class _SweepOutputs:
 class _TrackOutputs(_SweepOutputs):
     """The same for a track, where one run serves all the outputs and no state is kept."""
 
-    def __init__(self, system: Track, timing: Timing, *others: Any) -> None:
+    def __init__(self, system: Track, timing: Any, *others: Any) -> None:
         super().__init__(system, timing, *others)
         equation, _ = problems.choose_equation(system.dim, self._settings)
         start = problems.read_initial(system, self._start)[0]

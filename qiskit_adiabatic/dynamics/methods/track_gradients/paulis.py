@@ -1,6 +1,7 @@
 """A wide closed track of Pauli rotations from a diagonal Hamiltonian, with no dense matrix."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from .base import Outcome, Report, Seeds, Setup
 
 _BACKWARD_SLACK = 10.0  # a gradient may be this much less accurate than its value
 _MAX_RADIUS = 1000.0  # a longer rotation is cut into parts, so that Ctrl-C is seen
+
+# The levels, and a rotation's strings, angles and durations.
+_Leg: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class PauliEngine:
@@ -44,7 +48,7 @@ class PauliEngine:
         outside = np.full(len(self._diagonal), centre) if is_turning else self._diagonal
         levels = self._diagonal - outside
         corners = [np.exp(-1j * np.outer(times.sum(axis=0), outside)) * setup.initial[:, 0]]
-        legs = []
+        legs: list[tuple[_Leg, np.ndarray]] = []
         for k, cone in enumerate(self._cones if is_turning else []):
             num_parts = math.ceil(levels.max() * times[k].max() / len(shares) / _MAX_RADIUS) or 1
             parts = shares.repeat(num_parts) / num_parts

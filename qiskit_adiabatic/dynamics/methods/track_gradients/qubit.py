@@ -51,7 +51,7 @@ class QubitEngine:
         def retrace(seeds: Seeds) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             by_ends = self._seeding @ seeds.expectations
             by_ends[:, 3] = self._readout[-1, 6] * seeds.fidelity
-            if seeds.states is None:
+            if seeds.states is None or states is None:
                 return bloch_tracks.retrace(ends, by_ends, axes, angles, durations, shares)
             # The loss changes by Tr(torque δ) when exp(-i δ) acts on the last state.
             outer = -0.5j * np.einsum("snic,snjc->snij", states, seeds.states.conj())
@@ -76,10 +76,10 @@ class QubitEngine:
         if num_models > 1:
             axes = axes.repeat(num_samples, axis=0)
         size = num_rotations, num_models * num_samples
-        tables = (array.swapaxes(0, 1).reshape(size) for array in (angles, durations))
+        turns, times = (array.swapaxes(0, 1).reshape(size) for array in (angles, durations))
         energies, basis = np.linalg.eigh(self._setup.hamiltonian)
         seen = dagger(basis) @ axes.swapaxes(0, 1) @ basis
-        frames, inner = qubit_tracks(energies, seen, *tables, shares[None])
+        frames, inner = qubit_tracks(energies, seen, turns, times, shares[None])
         amplitudes = product(inner, dagger(basis) @ self._setup.initial)
         columns = product(product(basis, frames), amplitudes)
         return columns.reshape(num_models, num_samples, 2, -1)
