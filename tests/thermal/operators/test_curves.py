@@ -11,6 +11,7 @@ from benchmarks.spin_chains import chain, free_chain, free_curves
 from qiskit_adiabatic.algebra import as_hermitian
 from qiskit_adiabatic.thermal import thermodynamics
 from qiskit_adiabatic.thermal.operators import curves, planning
+from qiskit_adiabatic.thermal.operators.averages import TraceRule, averages, boltzmann_sums, shifts
 
 TEMPERATURES = np.geomspace(0.02, 10, 13)
 
@@ -169,3 +170,12 @@ def test_the_entropy_of_a_ring_is_smooth_from_cold_to_hot():
     slopes = np.gradient(curve.entropy, np.log(temperatures))  # dS/d ln T is the heat capacity
     assert_allclose(slopes, curve.heat_capacity, atol=0.02)
     assert curve.entropy.min() >= 0
+
+
+def test_errors_are_propagated_by_the_true_derivatives():
+    rng, temperatures = np.random.default_rng(0), np.array([0.3, 2])
+    rule = TraceRule(rng.random(9), rng.random((2, 9)))
+    sums = boltzmann_sums(rule, temperatures, 0.0, 0.0)
+    change = 1e-6 * rng.normal(size=sums.shape)
+    above, below = (averages(sums + sign * change, temperatures, 0.0) for sign in (1, -1))
+    assert_allclose(shifts(sums, change, temperatures), (above - below) / 2, rtol=1e-6)
