@@ -55,7 +55,9 @@ def with_dynamiqs(n, kind, count, method):
 
     dq.set_precision("double")
     operators, _, start, jumps, _ = problem(n, kind)
-    driver, energy, *jumps = map(dynamiqs_operator, [*operators, *jumps])
+    # With jump operators, small dense matrices compile far faster than sparse ones.
+    given = [operator.to_matrix() if jumps else operator for operator in [*operators, *jumps]]
+    driver, energy, *jumps = map(dynamiqs_operator, given)
     times = jnp.linspace(0, DURATION, count + 2)
 
     def value(inner, tolerance):
@@ -85,12 +87,12 @@ def tuned(prepare, exact, first):
     raise RuntimeError("No tolerance is accurate enough.")
 
 
-# dynamiqs compiles for seconds at each tolerance, so its search starts just above the answer.
+# dynamiqs compiles for seconds at each tolerance, so its search starts at the answer for 6 qubits.
 CASES = [
-    (6, "closed", 20, 1e-7),
-    (10, "closed", 20, 1e-7),
+    (6, "closed", 20, 1e-8),
+    (10, "closed", 20, 1e-8),
     (16, "closed", 20, None),
-    (4, "open", 20, 1e-7),
+    (4, "open", 20, 1e-8),
     (10, "closed", 1000, None),
     (4, "open", 1000, None),
 ]
@@ -98,9 +100,11 @@ CASES = [
 
 def run():
     for n, kind, count, first in CASES:
-        exact = ours(n, kind, count, 1e-11)()
-        tolerance, call, error = tuned(partial(ours, n, kind, count), exact, 1e-4)
-        runs = best_time(call, 0.5) / best_time(run_alone(n, kind, count, tolerance), 0.5)
+        exact = ours(n, kind, count, 1e-10)()
+        tolerance, call, error = tuned(
+            partial(ours, n, kind, count), exact, 1e-5 if n > 10 else 1e-4
+        )
+        runs = best_time(call, 0.3) / best_time(run_alone(n, kind, count, tolerance), 0.3)
         peers, errors = {}, f"{error:.0e}"
         if first is not None:
             _, peer, peer_error = tuned(with_dynamiqs(n, kind, count, "Dopri8"), exact, first)

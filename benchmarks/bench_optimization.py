@@ -11,6 +11,8 @@ The search is for one of 1,024 items, over a time of 100, from the linear schedu
 with the schedule of "Quantum Search by Local Adiabatic Evolution" (Roland and Cerf).
 """
 
+import time
+
 import numpy as np
 from qiskit.circuit import ParameterVector
 from scipy.linalg import expm
@@ -18,7 +20,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from qiskit_adiabatic import TimeDependentHamiltonian, evolve, optimize_schedule, propagator
 
-from .harness import best_time, compare
+from .harness import best_time, compare, duration
 
 LOWER = np.diag([1, 2**0.5], 1)
 DRIFT = np.diag([0, 0, -2 * np.pi * 0.3])
@@ -93,10 +95,6 @@ def roland_cerf(u):
     return 0.5 + np.tan((2 * u - 1) * np.arctan(root)) / (2 * root)
 
 
-def our_search():
-    return lambda: optimize_schedule(grover(), progress=False)
-
-
 def run():
     for slots in 20, 100, 400:
         ours = max(gate_infidelity(propagator(best.system).data) for best in our_gate(slots)())
@@ -105,6 +103,9 @@ def run():
         figures = f"{ours:.0e} (peer {theirs:.0e})"
         yield compare(f"X gate, {slots} values", our_gate, (slots,), peers, Infidelity=figures)
     linear, local = (1 - evolve(grover(schedule)).fidelity for schedule in (None, roland_cerf))
-    best = 1 - evolve(our_search()().system).fidelity
+    seconds = time.perf_counter()
+    found = optimize_schedule(grover(), progress=False)
+    seconds = time.perf_counter() - seconds
+    best = 1 - evolve(found.system).fidelity
     figures = f"{best:.3f} (Roland and Cerf {local:.3f}; linear {linear:.3f})"
-    yield compare("Grover search, 10 qubits", our_search, Infidelity=figures)
+    yield {"Case": "Grover search, 10 qubits", "Ours": duration(seconds), "Infidelity": figures}

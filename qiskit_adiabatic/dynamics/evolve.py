@@ -70,9 +70,9 @@ def evolve(
         seed: Fixes the trajectories' random numbers.
         method: ``"auto"``, or a method's name. ``"exact"`` and ``"magnus"`` follow a closed track
             in its turning frame, at a constant speed and along ramps, and ``"runge_kutta"`` one
-            with jump operators. ``"taylor"`` sums the series of any H(t). ``"interaction"`` is for
-            a bath, and ``"trajectories"`` for ``num_trajectories``. ``"ode"`` is SciPy's DOP853,
-            which is slow but checks the others.
+            with jump operators. ``"taylor"`` sums the series of any H(t). ``"interaction"`` and
+            ``"lowest_levels"`` are for a bath, and ``"trajectories"`` for ``num_trajectories``.
+            ``"ode"`` is SciPy's DOP853, which is slow but checks the others.
         tolerance: The error aimed for in the final state, in the Euclidean norm of its entries. By
             default it is 1e-9, unless the method has a default of its own.
         n_jobs: Share a list, a batch or trajectories among this many joblib workers; -1 is one for

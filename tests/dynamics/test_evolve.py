@@ -81,9 +81,10 @@ def test_a_rate_that_depends_on_time(method):
     assert result.fidelity_with(1) == pytest.approx(0.04358, abs=1e-5)
 
 
-def test_a_short_burst_of_decay():
+@pytest.mark.parametrize("method", ["taylor", "ode"])
+def test_a_short_burst_of_decay(method):
     jumps = [(LOWER, lambda t: 5.0 * (70 <= t < 70.3)), (LOWER, 0.01)]
-    result = evolve(Sweep(["Z"], 100), initial_state=1, jump_operators=jumps)
+    result = evolve(Sweep([("Z", 0)], 100), initial_state=1, jump_operators=jumps, method=method)
     assert result.fidelity_with(1) == pytest.approx(np.exp(-2.5), abs=1e-9)
 
 
