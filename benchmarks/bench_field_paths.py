@@ -2,10 +2,10 @@
 
 Both samplers draw the trapezoid action of φ⁴ with m² = 1 and λ = 6, at β = 8 with 64 slices. They
 are timed for the same number of effective samples of the slowest of φ, φ² and the squared gradient,
-each averaged over the lattice. Ours is a whole call on all cores, with its warm-up and estimators,
-and also counts the slowest single site. NUTS is compiled and adapted beforehand, and works in
-single precision. It runs one chain, whose rate per processor second is multiplied by the number of
-cores; its time is extrapolated from 1,000 draws.
+each averaged over the lattice. Ours is a whole call on all cores, with its warm-up and estimators.
+NUTS is compiled and adapted beforehand, and works in single precision. It runs one chain, whose
+rate per processor second is multiplied by the number of cores; its time is extrapolated from 1,000
+draws. NumPyro's estimate of the effective sample size serves for both.
 """
 
 import os
@@ -14,6 +14,8 @@ import time
 import numpy as np
 
 from qiskit_adiabatic.thermal import ForceField, fit_lattice_gap, fit_qvi, sample_paths
+from qiskit_adiabatic.thermal.paths.moves.hybrid import HybridMoves
+from qiskit_adiabatic.thermal.paths.sampler import warm_chains
 from tests.thermal.fields.molecules import acetonitrile
 
 from .harness import compare, duration
@@ -31,16 +33,30 @@ def rings(field, temperature, count, **options):
     return sample_paths(field, temperature, num_paths=count, **options)
 
 
-def sampling(sites, count, observables=None):
+def sampling(sites, count):
     field = ForceField.phi4(sites, 1, COUPLING)
-    return lambda: rings(field, 1 / BETA, count, num_slices=SLICES, observables=observables)
+    return lambda: rings(field, 1 / BETA, count, num_slices=SLICES)
+
+
+def slowest_share(paths):
+    """Return the effective samples per draw, given paths by site, slice, draw and chain."""
+    from numpyro.diagnostics import effective_sample_size
+
+    series = [each(*paths).mean(axis=0).T for each in OBSERVABLES]
+    return min(map(effective_sample_size, series)) / series[0].size
+
+
+def our_share(sites):
+    moves = HybridMoves(ForceField.phi4(sites, 1, COUPLING), 1 / BETA, periodic=True)
+    chains = warm_chains(moves, 80, 1, SLICES, np.random.default_rng(0), progress=False)
+    batches = chains.groups[0].batches(moves, range(250), chains.num_sweeps)
+    return slowest_share(np.concatenate([batch[:, :-1] for batch, *_ in batches], axis=2))
 
 
 def nuts(sites):
-    """Return NUTS's effective samples per second, and each observable's variance."""
+    """Return NUTS's effective samples per second."""
     import jax
     import jax.numpy as jnp
-    from numpyro.diagnostics import effective_sample_size
     from numpyro.infer import MCMC, NUTS
 
     a = BETA / SLICES
@@ -60,8 +76,7 @@ def nuts(sites):
         state = step(state)
         draws.append(np.asarray(state.z))
     seconds = (time.process_time() - start) / os.cpu_count()
-    series = [each(*np.transpose(draws)).mean(axis=0) for each in OBSERVABLES]
-    return min(effective_sample_size(each[None]) for each in series) / seconds, np.var(series, 1)
+    return len(draws) * slowest_share(np.transpose(draws)[..., None]) / seconds
 
 
 def timed(case, call):
@@ -87,11 +102,8 @@ def dispersion():
 
 def run():
     for sites, count in (16, 10**5), (64, 4 * 10**4):
-        rate, variances = nuts(sites)
-        watched = sampling(sites, count // 4, OBSERVABLES)()
-        share = min(variances / watched.expectations.error**2) / watched.num_paths
-        size = count * min(share, watched.effective_sample_size / watched.num_paths)
-        peers = {"NumPyro NUTS (extrapolated)": size / rate}
+        size = count * our_share(sites)
+        peers = {"NumPyro NUTS (extrapolated)": size / nuts(sites)}
         result = f"{size:.2g} effective samples"
         yield compare(f"φ⁴ on {sites} sites", sampling, (sites, count), peers, Result=result)
 

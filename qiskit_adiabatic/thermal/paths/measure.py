@@ -29,6 +29,7 @@ from .statistics import Estimate, jackknife
 NUM_PLACES = 2**16  # an end point is stored as one of this many places across the box
 _MAX_KEPT_NUMBERS = 2**21  # in the points that periodic paths keep, which is 16 MB
 _NUM_SPREAD_POINTS = 8  # of a path, at most, that measure its spread
+_FEWEST_ROWS = 6  # in a batch of long paths; with fewer, a third of the time goes to setting up
 _BATCH_NUMBERS = 2**17  # in a batch, which then stays in the cache
 
 
@@ -73,6 +74,8 @@ def batch_rows(rows: range, numbers_per_row: int) -> list[range]:
     """Split the rows of paths that some chains are to draw into batches."""
     # Paths are transformed in pairs, and a power of two would make rows collide in the cache.
     size = _BATCH_NUMBERS // numbers_per_row // 4 * 4 + 2
+    if numbers_per_row <= _BATCH_NUMBERS:
+        size = max(size, _FEWEST_ROWS)
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 

@@ -56,6 +56,7 @@ class HybridMoves(WellMoves):
     def reslice(self, slices: int) -> None:
         """Factorise the reference's action for paths of this many slices."""
         self.slices = slices
+        self._scalings: dict[float, tuple[np.ndarray, float]] = {}
         points = slices if self.periodic else slices + 1
         shares = np.ones(points)  # of a link's time that each point stands for
         if not self.periodic:
@@ -125,24 +126,31 @@ class HybridMoves(WellMoves):
         positions = batch[:, :-1].reshape(dim, -1)
         modes = (inverse @ (positions - self._centre[:, None])).reshape(dim, slices, -1)
         waves = scipy.fft.rfft(modes, axis=1)
-        kinetic = 4 * slices * np.sin(np.pi * np.arange(slices) / slices) ** 2
-        potential = self._stiffness[:, None] / slices
         sums = np.empty((2, len(stretches), modes.shape[-1]))
         for index, stretch in enumerate(stretches):
-            scales = np.sqrt((kinetic + potential) / (kinetic / stretch + stretch * potential))
+            scales, constant = self._scaling(stretch)
             scaled, points = modes, positions
             if stretch != 1:
-                scaled = waves * scales[:, : waves.shape[1], None]
-                scaled = scipy.fft.irfft(scaled, slices, axis=1, overwrite_x=True)
+                scaled = scipy.fft.irfft(waves * scales, slices, axis=1, overwrite_x=True)
                 points = matrix @ scaled.reshape(dim, -1)
                 points += self._centre[:, None]
             heights = self.heights(points).reshape(slices, -1)
             harmonic = self._stiffness @ np.einsum("mip,mip->mp", scaled, scaled) / 2
             sums[:, index] = heights.sum(axis=0) - harmonic, self.signs @ heights
             sums[:, index] *= stretch / slices
-            sums[0, index] -= np.log(scales / math.sqrt(stretch)).sum()
-            sums[0, index] += self._harmonic_bias(stretch)
+            sums[0, index] += constant
         return sums.reshape(2, len(stretches), *batch.shape[2:])
+
+    def _scaling(self, stretch: float) -> tuple[np.ndarray, float]:
+        """Return the factors by mode and frequency, and the action that all paths share."""
+        if stretch not in self._scalings:
+            slices = self.slices
+            kinetic = 4 * slices * np.sin(np.pi * np.arange(slices) / slices) ** 2
+            potential = self._stiffness[:, None] / slices
+            scales = np.sqrt((kinetic + potential) / (kinetic / stretch + stretch * potential))
+            constant = self._harmonic_bias(stretch) - np.log(scales / math.sqrt(stretch)).sum()
+            self._scalings[stretch] = scales[:, : slices // 2 + 1, None], constant
+        return self._scalings[stretch]
 
     def _harmonic_bias(self, stretch: float) -> float:
         """Return the bias that Richardson's rule leaves in the reference's ln Z, in closed form."""
