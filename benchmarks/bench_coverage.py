@@ -105,27 +105,25 @@ def free_energy_row(name, temperature, count):
 def run():
     for case in [
         ("the paper's well", 3, 10**4),
-        ("the paper's well", 3, 10**6),
-        ("x⁴ − 2x²", 2, 10**6),
+        ("x⁴ − 2x²", 2, 10**5),
         ("ammonia's inversion", 0.0019, 10**5),
         ("a pendulum", 1, 10**5),
     ]:
         yield from qml_rows(*case)
     for case in [
         ("the paper's well", 0.1, 10**4),
-        ("the paper's well", 0.1, 10**5),
-        ("x⁴ − 2x²", 0.08, 3 * 10**4),
-        ("φ⁴ on 4 sites", 0.125, 10**4),
+        ("x⁴ − 2x²", 0.08, 10**4),
+        ("φ⁴ on 4 sites", 0.125, 4000),
     ]:
         yield lattice_row(*case)
     for case in [
-        ("the paper's well", 0.5, 10**5),
+        ("the paper's well", 0.5, 2 * 10**4),
         ("a box", 5, 10**4),
         ("a pendulum", 0.3, 10**4),
         ("a step", 0.5, 10**4),
-        ("−1/r + r²/8", 0.5, 10**4),
-        ("φ⁴ on 4 sites", 0.3, 10**4),
-        ("four quartic wells", 0.5, 2000),
+        ("−1/r + r²/8", 0.5, 2000),
+        ("φ⁴ on 4 sites", 0.3, 4000),
+        ("four quartic wells", 0.5, 800),
     ]:
         yield from estimator_rows(*case)
     for case in ("the paper's well", 3, 10**4), ("φ⁴ on 4 sites", 0.3, 2000):

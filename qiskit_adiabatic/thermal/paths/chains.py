@@ -47,6 +47,20 @@ class Group:
             self.paths = batch[:, :, -1].copy()
             yield batch, part, acceptance
 
+    def rehearse(
+        self, moves: PathMoves, num_draws: int, num_sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Advance; return the sums that show mixing, the latest paths, and the accepted shares."""
+        num_kept = min(_PILOT_POINTS // moves.slices + 1, num_draws // 2)
+        units = moves.wells[0] + np.outer([-1, 1], moves.wavelengths)  # Any box will do here.
+        sums, latest, accepted = [], [], np.zeros(2)
+        for batch, rows, shares in self.batches(moves, range(num_draws), num_sweeps):
+            centres = path_centres(batch, moves.periodic)
+            sums.append(watched_sums(batch, centres, moves.coordinates, units))
+            latest.append(batch[:, :, -num_kept:].copy())
+            accepted += shares * len(rows) / num_draws
+        return np.sum(sums, axis=0), np.concatenate(latest, axis=2)[:, :, -num_kept:], accepted
+
 
 class Chains:
     """Independent chains that tune their moves, and run until they have forgotten their start.
@@ -176,29 +190,18 @@ class Chains:
         """Advance some groups and tune the moves; return the autocorrelation time in sweeps."""
         moves = self.moves
         draws = min(sweeps, _DRAWS_PER_ROUND)
-        num_kept = _PILOT_POINTS // moves.slices + 1
-        box = np.array([moves.wells[0] - moves.wavelengths, moves.wells[0] + moves.wavelengths])
-        sums: list[Any] = [0] * len(groups)
-        kept: list[Any] = [None] * len(groups)
-        accepted = np.zeros((len(groups), 2))
+        results: list[Any] = [None] * len(groups)
 
         def task(start: int, stop: int) -> None:
             for index in range(start, stop):
-                latest: list[np.ndarray] = []
-                for batch, rows, shares in groups[index].batches(
-                    moves, range(draws), sweeps // draws
-                ):
-                    centres = path_centres(batch, moves.periodic)
-                    sums[index] = sums[index] + watched_sums(batch, centres, moves.coordinates, box)
-                    accepted[index] += shares * len(rows) / draws
-                    latest = [*latest[-1:], batch[:, :, -num_kept:]]
-                    bar.update(len(rows) * (sweeps // draws))
-                kept[index] = np.concatenate(latest, axis=2)[:, :, -min(num_kept, draws // 2) :]
+                results[index] = groups[index].rehearse(moves, draws, sweeps // draws)
+                bar.update(sweeps)
 
         spread(task, len(groups), sweeps * moves.sweep_seconds() * moves.group_size * len(groups))
-        num_kept = min(each.shape[2] for each in kept)
-        self.pilot = np.concatenate([each[:, :, -num_kept:] for each in kept], axis=-1)
-        moves.tune(self.pilot, accepted.mean(axis=0))
+        sums, latest, acceptances = zip(*results, strict=True)
+        num_kept = min(each.shape[2] for each in latest)
+        self.pilot = np.concatenate([each[:, :, -num_kept:] for each in latest], axis=-1)
+        moves.tune(self.pilot, np.mean(acceptances, axis=0))
         return sweeps / draws * mixing(np.concatenate(sums, axis=-1), draws)[0]
 
 

@@ -159,7 +159,7 @@ class _Gaussian:
         """Return paths whose angles change continuously, and have their centres in the cell."""
         coordinates = self._moves.coordinates
         paths = batch.copy()
-        for axis in np.flatnonzero(coordinates.periodic):
+        for axis in np.flatnonzero(coordinates.periodic).tolist():
             links = shortest(np.diff(batch[axis], axis=0), coordinates, axis)
             paths[axis, 1:] = batch[axis, 0] + np.cumsum(links, axis=0)
         centres = np.moveaxis(paths[:, :-1].mean(axis=1), 0, -1)

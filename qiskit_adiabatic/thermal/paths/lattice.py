@@ -108,7 +108,8 @@ class LatticeFit:
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(**record | {"window": tuple(record["window"])})
+        fields: dict[str, Any] = record | {"window": tuple(record["window"])}
+        return cls(**fields)
 
 
 def fit_lattice_gap(
@@ -153,7 +154,7 @@ def fit_lattice_gap(
         else:
             lags = _read_window(paths, window)
         fit = _fit(paths, chains, half_life, *lags)
-    if momentum is not None:
+    if paths.lattice_shape:
         link = 1 / (paths.temperature * slices)
         wave_vector = 2 * np.pi * np.ravel(momentum) / paths.lattice_shape
         fit = replace(fit, gap=2 / link * math.sinh(link * fit.gap / 2), momentum=wave_vector)

@@ -186,7 +186,7 @@ def watched_sums(
     if len(batch) > 3:
         units = width, width, width**2
         watched += [np.sum(a / b, axis=0)[None] for a, b in zip(watched, units, strict=True)]
-    for axis in np.flatnonzero(coordinates.periodic):
+    for axis in np.flatnonzero(coordinates.periodic).tolist():
         travel = shortest(np.diff(batch[axis], axis=0), coordinates, axis).sum(axis=0)
         watched.append(np.round(abs(travel) / width[axis], 9)[None])
     stacked = np.concatenate(watched)

@@ -303,8 +303,8 @@ class Paths:
         if momentum is not None:
             chains = self._connected(self._wave(momentum))[:, :, 0, 0]
         elif self.lattice_shape:
-            chains = sum(self._connected(wave) for wave in np.ndindex(self.lattice_shape))
-            chains = chains[:, :, 0, 0]
+            waves = np.ndindex(self.lattice_shape)
+            chains = np.sum([self._connected(wave)[:, :, 0, 0] for wave in waves], axis=0)
         else:
             widths = measure.variable_units(self.coordinates, self.box)[1]
             chains = np.einsum("ctaa->cta", self._connected())[..., : len(widths)] @ widths**2
@@ -341,11 +341,13 @@ class Paths:
         else:
             assert self._centres is not None
             opposite = tuple(-number for number in wave)
-            power = (self.data[..., *wave] + self.data[..., *opposite]) / 2
+            by_wave = np.moveaxis(self.data, (0, 1), (-2, -1))
+            power = (by_wave[wave] + by_wave[opposite]) / 2
             matrices = scipy.fft.irfft(power, slices, axis=1)[..., None, None] / slices
             means = np.zeros((self.num_chains, 1, 1, 1))
-            if not any(wave):
-                means.flat = (self._centres - self.box.mean()).sum(axis=1) / np.sqrt(self.dim)
+            if not any(wave):  # Only the wave at rest can have a mean.
+                totals = (self._centres - self.box.mean()).sum(axis=1)
+                means[:, 0, 0, 0] = totals / np.sqrt(self.dim)
         overall = means.mean(axis=0)
         product = overall.swapaxes(-1, -2) * (means - overall / 2)
         return matrices - product - product.swapaxes(-1, -2)
@@ -364,10 +366,12 @@ class Paths:
 
     @classmethod
     def _from_record(cls, record: dict[str, Any]) -> Self:
-        rebuilt = {name: record[name] and Estimate(**record[name]) for name in _ESTIMATES}
+        rebuilt: dict[str, Any] = dict(record)
+        for name in _ESTIMATES:
+            rebuilt[name] = record[name] and Estimate(**record[name])
         rebuilt["coordinates"] = Coordinates._from_record(record["coordinates"])
         rebuilt["lattice_shape"] = record["lattice_shape"] and tuple(record["lattice_shape"])
-        return cls(**record | rebuilt)
+        return cls(**rebuilt)
 
 
 def require_paths(paths: Any, periodic: bool, purpose: str) -> None:
@@ -457,7 +461,7 @@ def _check_boundary_condition(array: np.ndarray, coordinates: Coordinates, perio
 
     def squared_distances(first: int, second: int) -> np.ndarray:
         steps = (paths[:, first] - paths[:, second]).T
-        return sum(shortest(steps[axis], coordinates, axis) ** 2 for axis in range(dim))
+        return np.sum([shortest(steps[axis], coordinates, axis) ** 2 for axis in range(dim)], 0)
 
     def exceeds(larger: np.ndarray, smaller: np.ndarray) -> bool:
         """Return whether one mean is above the other by a fifth, and by five standard errors."""

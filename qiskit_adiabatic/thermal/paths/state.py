@@ -32,7 +32,7 @@ class SampledState(SpatialState):
 
     >>> from qiskit_adiabatic.thermal import Particle, fit_qml, sample_paths
     >>> state = fit_qml(sample_paths(Particle(lambda x: x**2 / 2), 1.0, seed=0))
-    >>> abs(state.heat_capacity - 0.9207) < 2 * state.heat_capacity_error < 0.1
+    >>> abs(state.heat_capacity - 0.9207) < 2 * state.heat_capacity_error < 0.2
     True
     """
 
@@ -70,8 +70,8 @@ class SampledState(SpatialState):
         value = self._extrapolated(levels, power)
         extremes = [self._extrapolated(levels, each) for each in dim * _POWERS[[0, -1]]]
         shifted = [self._extrapolated(levels - shift, power) for shift in np.diag(errors)]
-        # The two extremes count as the ends of a 2σ interval.
-        unknown = abs(extremes - value).max(axis=0) / 2
+        # The extremes count as 1.4σ, since degenerate levels can carry the truth beyond them.
+        unknown = abs(extremes - value).max(axis=0) / 1.4
         return value.tolist(), np.linalg.norm([unknown, *(shifted - value)], axis=0).tolist()
 
     def _extrapolated(self, levels: np.ndarray, power: float) -> np.ndarray:

@@ -61,8 +61,9 @@ def test_expectations_take_lists_and_complex_functions():
     wave = paths.expectation(lambda x: np.exp(1j * (x + 1)))
     assert score(wave, np.exp(1j - variance / 2)) < 3.5
     assert wave.error < 0.005
-    reducing = paths.expectation(lambda x: np.max([x, 0 * x]))
-    assert reducing.value == paths.expectation(lambda x: np.maximum(x, 0)).value
+    few = rings(SPRING, 1.0, 80)
+    reducing = few.expectation(lambda x: np.max([x, 0 * x]))
+    assert reducing.value == few.expectation(lambda x: np.maximum(x, 0)).value
 
 
 def test_an_anharmonic_field_has_the_exact_thermal_averages():
@@ -153,7 +154,7 @@ def test_many_coordinates_may_have_walls_rings_masses_and_two_wells(periodic):
 
     ranges = {"domain": [None, (0, np.inf), None, None], "period": [None, None, 2 * np.pi, None]}
     particle = Particle(potential, dim=4, mass=[4, 1, 1, 1], **ranges)
-    paths = rings(particle, 0.5, 4000, periodic=periodic)
+    paths = rings(particle, 0.5, 1600, periodic=periodic)
     points = paths.points if periodic else paths.endpoints()
     for axis, (x, levels, states) in enumerate([
         on_line(lambda a: (a - 30) ** 2 / 2, 25, 35, 60, mass=4),

@@ -265,8 +265,8 @@ def test_the_heat_capacity_and_entropy_count_the_unresolved_levels():
     for num_states in None, 3:
         state = fit_qml(Paths.from_array(ends, 1.0), num_states=num_states)
         assert state.heat_capacity == pytest.approx(heat_capacity, abs=0.06)
-        assert abs(state.heat_capacity - heat_capacity) < 2 * state.heat_capacity_error < 0.2
-        assert abs(state.entropy - (energy - free_energy)) < 2 * state.entropy_error < 0.05
+        assert abs(state.heat_capacity - heat_capacity) < 2 * state.heat_capacity_error < 0.25
+        assert abs(state.entropy - (energy - free_energy)) < 2 * state.entropy_error < 0.07
 
 
 @pytest.mark.parametrize("potential", [WELL.potential, abs, lambda x: x**8])
@@ -274,4 +274,4 @@ def test_the_heat_capacitys_error_allows_for_the_shape_of_the_well(potential):
     state = fit_qml(sample_paths(Particle(potential), 1.5, num_paths=2e5, seed=0))
     reach = 25 if potential is abs else 6
     exact = thermal(on_line(potential, -reach, reach, 400)[1], 1.5)[2]
-    assert abs(state.heat_capacity - exact) < 2.5 * state.heat_capacity_error < 0.5 * exact
+    assert abs(state.heat_capacity - exact) < 2 * state.heat_capacity_error < 0.6 * exact

@@ -26,7 +26,7 @@ class StagingMoves(WellMoves):
         self.hbar = particle.hbar
         self._surface = particle.surface
         self._find_wells(search=True)
-        self._tunnels = len(self.wells) > 1 or self.coordinates.periodic.any()
+        self._tunnels = len(self.wells) > 1 or self.coordinates.has_rings
         self._stretch_share = min(1 / self.coldness, 1)
         # A Gaussian like that of the centres about their wells, and how far a move goes within it.
         self._mean = np.zeros(self.dim)
@@ -118,7 +118,7 @@ class StagingMoves(WellMoves):
         """Return free walks that meet the paths at the anchors, and run free beyond the last."""
         walks = np.cumsum(self.step[:, None, None] * rng.standard_normal(paths.shape), axis=1)
         spans = np.diff(paths[:, anchors], axis=1)
-        for axis in np.flatnonzero(self.coordinates.periodic):
+        for axis in np.flatnonzero(self.coordinates.periodic).tolist():
             spans[axis] = self._wind(spans[axis], axis, np.diff(anchors), rng)
         targets = np.cumsum(np.concatenate([paths[:, anchors[:1]], spans], axis=1), axis=1)
         misses = targets - walks[:, anchors]

@@ -47,7 +47,7 @@ class TableMoves(PathMoves):
         self.coldness = self._landscape.zero_point / temperature
         self.wells = self._landscape.wells
         self.well_levels = self._gaussian_levels()
-        self._tunnels = len(self.wells) > 1 or self.coordinates.periodic.any()
+        self._tunnels = len(self.wells) > 1 or self.coordinates.has_rings
         self._stretch_share = min(0.7 / self.coldness, 1)  # about a fifth of an oscillation
         self._num_widenings = 0
         self._tabulate(self._landscape.box(temperature), _FIRST_CELLS[self.dim])

@@ -159,7 +159,7 @@ class WellMoves(PathMoves):
     def _offsets(self, points: np.ndarray, origins: np.ndarray) -> np.ndarray:
         """Return points less origins, the short way round each ring. The axis comes first."""
         offsets = points - origins
-        for axis in np.flatnonzero(self.coordinates.periodic):
+        for axis in np.flatnonzero(self.coordinates.periodic).tolist():
             offsets[axis] = shortest(offsets[axis], self.coordinates, axis)
         return offsets
 
@@ -200,7 +200,7 @@ class WellMoves(PathMoves):
 
     def _wrapped(self, paths: np.ndarray) -> np.ndarray:
         """Return paths with their angles in their cells."""
-        if not self.coordinates.periodic.any():
+        if not self.coordinates.has_rings:
             return paths
         return np.moveaxis(self.coordinates.wrap(np.moveaxis(paths, 0, -1)), -1, 0)
 
