@@ -32,7 +32,7 @@ def read_quadratic(values: Any, name: str) -> tuple[list[Hashable], list[Pair]]:
         for key in values:
             if not isinstance(key, tuple) or len(key) != 2:
                 raise ValueError(f"The keys of {name} must be pairs of variables, got {key!r}.")
-        pairs = [(*key, _checks.real(value, f"{name}[{key!r}]")) for key, value in values.items()]
+        pairs = [(u, v, _checks.real(w, f"{name}[{u!r}, {v!r}]")) for (u, v), w in values.items()]
         return _ends(pairs), pairs
     labels, matrix = _read_matrix(values, name)
     return labels, _entries(labels, matrix)

@@ -94,13 +94,13 @@ class MixtureEvolution(Evolution):
 
     _mixtures: tuple[Mixture, ...]
 
-    @property  # type: ignore[misc]
+    @property
     def states(self) -> np.ndarray:
         """The density matrices at all the times."""
         return self._density_matrices(0)
 
     @states.setter
-    def states(self, nothing: None) -> None:
+    def states(self, nothing: Any) -> None:
         """Take the None that the constructor of ``Evolution`` stores."""
 
     @property

@@ -24,8 +24,10 @@ def slope(hamiltonian, couplings, rate, shift, rho):
     ascending = np.sort(gaps.ravel())
     tie = 1e-10 * ascending[-1]
     frequencies = ascending[np.append(True, np.diff(ascending) > tie)]
-    masks = frequencies.searchsorted(gaps, "right") - 1 == np.arange(len(frequencies))[:, None, None]
-    jumps = vectors @ (masks[:, None] * (vectors.conj().T @ couplings @ vectors)) @ vectors.conj().T
+    groups = frequencies.searchsorted(gaps, "right") - 1
+    masks = groups == np.arange(len(frequencies))[:, None, None, None]
+    elements = vectors.conj().T @ couplings @ vectors
+    jumps = vectors @ (masks * elements) @ vectors.conj().T
     adjoints = jumps.conj().swapaxes(-1, -2)
     squares = (adjoints @ jumps).sum(axis=1)
     total = hamiltonian + np.tensordot(shift(frequencies), squares, 1)

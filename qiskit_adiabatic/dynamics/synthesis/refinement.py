@@ -1,6 +1,7 @@
 """Find a short product formula that meets an accuracy, by simulating ever finer ones."""
 
 import math
+from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -104,7 +105,7 @@ class Refinement:
     def _true_states(self, start: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Return the states at these times, with zeros on the levels that a qudit leaves unused."""
         hamiltonian = self._formula.hamiltonian
-        options = {"tolerance": self._tolerance, "progress": self._progress}
+        options: dict[str, Any] = {"tolerance": self._tolerance, "progress": self._progress}
         states = evolve(hamiltonian, initial_state=start, times=times, **options).states
         return np.pad(states, [(0, 0), (0, 2**hamiltonian.num_qubits - hamiltonian.dim)])
 

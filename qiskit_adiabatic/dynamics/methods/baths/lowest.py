@@ -234,7 +234,9 @@ class _Projection(OpenSystem):
             matrix = left.conj().T @ right
             return (matrix + matrix.conj().T) / 2
 
-        couplings, squares, energies = [], 0, 0
+        couplings = []
+        squares = np.zeros((dim, dim))
+        energies = np.zeros((len(run.operators), dim, dim))
         for coupling in run.couplings:
             image = coupling @ span
             couplings.append(Hermitian(overlaps(span, image), dim))

@@ -92,7 +92,8 @@ class Trajectories:
 
         def task(start: int, stop: int) -> None:
             for index in range(start, stop):
-                shards[index] = _run_shard(*jobs[index], report=report)
+                unravelling, members, seed, wanted = jobs[index]
+                shards[index] = _run_shard(unravelling, members, seed, wanted, report)
 
         with progress_bar(self.count, "Trajectories", self.progress) as bar:
             try:

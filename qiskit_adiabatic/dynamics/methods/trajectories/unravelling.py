@@ -154,8 +154,9 @@ class Unravelling:
         thresholds = np.zeros(len(kinds))
         thresholds[kinds == ATTEMPT] = chances[in_time] * self._bounds[channels]
         order = np.lexsort([times, trajectories])
-        columns = (column[order] for column in (times, kinds, targets, thresholds))
-        return trajectories[order], Events(*columns, np.zeros(len(order), bool))
+        succeeded = np.zeros(len(order), bool)
+        events = Events(times[order], kinds[order], targets[order], thresholds[order], succeeded)
+        return trajectories[order], events
 
     def _real_times(self, fractions: np.ndarray) -> np.ndarray:
         return self.hamiltonian.start + self.hamiltonian.duration * fractions
