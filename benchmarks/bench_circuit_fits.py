@@ -29,16 +29,16 @@ def exact_cx(n):
 
 
 def row(model, n, beta, backend=None):
-    start = time.perf_counter()
+    start = time.process_time()
     state = fit_circuit_qvi(model(n), 1 / beta, backend=backend, seed=0, progress=False)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     exact = gibbs(model(n), beta)
     fidelity, count = state_fidelity(state.density_matrix(), exact), num_cx(state.circuit())
     if backend:
         fidelity, count = noisy_fidelity(state.circuit(), backend, exact)
     return {
         "Case": f"{model.__name__}, {n} qubits, β = {beta}" + (", noisy" if backend else ""),
-        "Time": duration(seconds),
+        "Processor time": duration(seconds),
         "Fidelity": f"{fidelity:.5f}",
         "Excess in βF": f"{beta * state.excess:.1e}",
         "CX": count,

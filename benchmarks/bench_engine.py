@@ -1,15 +1,15 @@
 """`AdjointQNN.forward` plus `backward`, for the product of Z on all qubits.
 
-Every gate affects that observable. The rows marked "last qubit" measure Z there alone, so that only
+Every gate affects that observable. The row marked "last qubit" measures Z there alone, so that only
 its light cone is simulated. Sizes are (qubits, layers, samples). A re-uploading layer is RY(x), RZ,
-RY, RZ on each qubit and a chain of CZ; on one qubit it is the paper's. Library ansätze follow one
+RY, RZ on each qubit and a chain of CZ; on one qubit it is the paper's. `efficient_su2` follows one
 RY(x) per qubit.
 
 All run in float64. JAX is PennyLane's `default.qubit` under `jax.jit` and `vmap`, warm, and returns
-only the gradient summed over samples; from 16 qubits on it is four times slower than Lightning and
-is left out. `lightning.qubit` (adjoint) and `EstimatorQNN` loop over samples, so they are timed on
-the first few and extrapolated. MindQuantum runs `mqvector` at its better number of workers. It pins
-an old `rich`, so the variable `MINDQUANTUM_PYTHON` may name another environment's Python for it.
+only the gradient summed over samples; from 12 qubits on it is slower than Lightning and
+is left out. `lightning.qubit` (adjoint), MindQuantum and `EstimatorQNN` loop over samples, so their
+times are extrapolated from the first few. MindQuantum runs `mqvector` at its better number of
+workers. It pins an old `rich`, so `MINDQUANTUM_PYTHON` may name another environment's Python for it.
 """
 
 import functools
@@ -30,15 +30,10 @@ CASES = [
     ("re-uploading", 4, 4, 200),
     ("re-uploading", 8, 4, 200),
     ("re-uploading", 12, 2, 64),
-    ("efficient_su2", 6, 3, 200),
-    ("real_amplitudes", 10, 3, 64),
-    ("rxx_rzz", 10, 2, 64),
     ("efficient_su2", 16, 2, 1),
-    ("efficient_su2", 16, 2, 8),
-    ("efficient_su2", 18, 2, 1),
     ("efficient_su2", 20, 2, 1),
 ]
-LAST_QUBIT_CASES = [("efficient_su2", 16, 2, 1), ("pauli_two_design", 18, 3, 1)]
+LAST_QUBIT_CASES = [("efficient_su2", 16, 2, 1)]
 BUDGET = 0.3  # seconds for each peer
 
 
@@ -57,11 +52,8 @@ def problem(kind, qubits, layers, samples):
                     for gate in circuit.rz, circuit.ry, circuit.rz:
                         gate(next(w), q)
                 circuit.cz(range(qubits - 1), range(1, qubits))
-        if kind == "rxx_rzz":
-            circuit &= library.n_local(qubits, "ry", ["rxx", "rzz"], "linear", reps=layers)
-        elif kind != "re-uploading":
-            options = {"seed": 0} if kind == "pauli_two_design" else {}
-            circuit &= getattr(library, kind)(qubits, reps=layers, **options)
+        if kind != "re-uploading":
+            circuit &= getattr(library, kind)(qubits, reps=layers)
     weights = [p for p in circuit.parameters if p not in list(x)]
     rng = np.random.default_rng(0)
     settings = {"circuit": circuit, "input_params": list(x), "weight_params": weights}
@@ -99,7 +91,10 @@ def pennylane(case, whole):
         tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(False))
     call = functools.partial(device.execute_and_compute_derivatives, tapes)
     times = {"Lightning": best_time(call, BUDGET) * len(x) / len(few)}
-    if qubits < 16:
+    if qubits <= 4:
+        node = jax.vmap(qml.QNode(model, qml.device("default.qubit", qubits)), (None, 0))
+        times["JAX"], _ = jax_gradient(lambda w, x: node(w, x).sum(), (w, x), small=True)
+    elif qubits < 12:
         # XLA compiles a sum over the probabilities far better than PennyLane's product of Zs.
         signs = SparsePauliOp(label(case, whole)[::-1]).to_matrix(sparse=True).diagonal().real
 
@@ -111,7 +106,7 @@ def pennylane(case, whole):
         def total(w, x):
             return (jax.vmap(probabilities, (None, 0))(w, x) @ signs).sum()
 
-        times["JAX"], _ = jax_gradient(total, (w, x), small=qubits <= 4)
+        times["JAX"], _ = jax_gradient(total, (w, x), small=False)
     return times, np.ravel(call()[1][0])
 
 
@@ -136,7 +131,7 @@ def run():
     for (case, whole), (seconds, other) in zip(jobs, mindquantum, strict=True):
         times, lightning = pennylane(case, whole)
         times["MindQuantum"] = seconds
-        if case in CASES[:4:3]:
+        if case == CASES[3]:
             times["EstimatorQNN"] = estimator_qnn(case)
         gradient = ours(case, whole)()[1][0, 0]
         # Lightning lists its slopes in the order of the gates.

@@ -42,13 +42,7 @@ def ours(*case):
 
 
 def run():
-    for case in (
-        (2, "parity"),
-        (4, "parity"),
-        (8, "parity"),
-        (4, "every outcome"),
-        (6, "every outcome"),
-    ):
+    for case in (2, "parity"), (6, "parity"), (4, "every outcome"):
         settings, x, w = problem(*case)
         peers = {
             name: best_time(partial(both, SamplerQNN(**settings, sampler=sampler), x[:4], w), 0.2)

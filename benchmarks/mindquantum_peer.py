@@ -3,10 +3,9 @@
 import json
 import os
 import sys
-from functools import partial
+import time
 
 import numpy as np
-from harness import best_time
 from mindquantum.core import gates
 from mindquantum.core.circuit import Circuit
 from mindquantum.core.operators import Hamiltonian, QubitOperator
@@ -14,7 +13,7 @@ from mindquantum.simulator import Simulator
 
 ROTATIONS = {"rx": gates.RX, "ry": gates.RY, "rz": gates.RZ, "rxx": gates.Rxx, "rzz": gates.Rzz}
 CONTROLLED = {"cx": gates.X, "cz": gates.Z}
-MAX_SAMPLES = 2000  # It loops over them, so more are extrapolated.
+BUDGET = 0.2  # seconds
 
 
 def measure(steps, inputs, weights, label):
@@ -31,15 +30,20 @@ def measure(steps, inputs, weights, label):
     string = " ".join(f"Z{qubit}" for qubit, letter in enumerate(label[::-1]) if letter == "Z")
     input_order = [int(name[1:]) for name in circuit.encoder_params_name]
     weight_order = [int(name[1:]) for name in circuit.ansatz_params_name]
-    few = np.array(inputs)[:MAX_SAMPLES, input_order]
+    # It loops over the samples, so a large batch is extrapolated from its first rows.
+    few = np.array(inputs)[: 200 if len(label) < 10 else 8 if len(label) < 16 else 2, input_order]
     times = []
     for workers in {1, min(os.cpu_count(), len(few))}:
         operation = Simulator("mqvector", len(label)).get_expectation_with_grad(
             Hamiltonian(QubitOperator(string)), circuit, parallel_worker=workers
         )
-        call = partial(operation, few, np.array(weights)[weight_order])
-        times.append(best_time(call, 0.2))
-    gradient = call()[2][0, 0].real[np.argsort(weight_order)]
+        spent = 0
+        while spent < BUDGET:
+            start = time.perf_counter()
+            result = operation(few, np.array(weights)[weight_order])
+            times.append(time.perf_counter() - start)
+            spent += times[-1]
+    gradient = result[2][0, 0].real[np.argsort(weight_order)]
     return min(times) * len(inputs) / len(few), gradient.tolist()
 
 
