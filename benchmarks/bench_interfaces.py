@@ -171,7 +171,7 @@ def cases():
         for unroll, verb in enumerate(["Build", "Build and transpile"]):
             make = partial(gates, kind, unroll)
             peer = stock.__name__, partial(make, gate=stock)
-            sizes = (300, 3000) if unroll and "matrices" in kind else (1000, 10_000)
+            sizes = (300, 3000) if unroll else (1000, 10_000)
             yield f"{verb} gates, {kind}", make, sizes, peer
     yield "`reuploading_circuit`, layers", reuploading, (10, 100), None
     peer = "EstimatorQNN", partial(first_forward, network=estimator_qnn)

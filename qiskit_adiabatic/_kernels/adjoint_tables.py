@@ -19,7 +19,7 @@ from .adjoint import COMMUTING, DENSE, LANE_BITS, LANE_MASK, PAIR, Program
 from .lanes import NATIVE
 
 _MAX_BATCHED_QUBITS = 9  # above this, lanes of amplitudes are about as fast, for any batch
-_MAX_UNTILED_QUBITS = 15  # ψ and λ then fill 1 MB, a core's second-level cache
+_MAX_UNTILED_QUBITS = 16  # Up to these 2 MB for ψ and λ, copying tiles costs more than it saves.
 _TILE_BITS = 14 - LANE_BITS  # of the row number, for a tile of 2**14 amplitudes
 _CONTIGUOUS_BITS = 3  # Every tile holds whole runs of eight rows, which memory delivers faster.
 

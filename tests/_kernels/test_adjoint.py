@@ -70,7 +70,7 @@ def random_operations(rng, width):
 
 
 @pytest.mark.parametrize("outcomes", [False, True])
-@pytest.mark.parametrize(("width", "samples"), [(2, 19), (5, 9), (10, 2), (16, 2)])
+@pytest.mark.parametrize(("width", "samples"), [(2, 19), (5, 9), (10, 2), (17, 2)])
 def test_outputs_and_slopes(width, samples, outcomes):
     rng = np.random.default_rng(width)
     operations = random_operations(rng, width)
