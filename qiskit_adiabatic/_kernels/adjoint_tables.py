@@ -11,7 +11,7 @@ tiles, so each tile is copied to the cache, passes through them all, and is copi
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_, xor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -125,7 +125,7 @@ def lay_out(
     is_batched = num_qubits <= _MAX_BATCHED_QUBITS
     row_bits = num_qubits if is_batched else num_qubits - LANE_BITS
 
-    def place(mask):  # type: ignore[no-untyped-def]  # an integer, or an array of them
+    def place(mask: Any) -> Any:  # an integer, or an array of them
         return (mask % 2**row_bits) << LANE_BITS | mask >> row_bits
 
     def place_entries(table: np.ndarray) -> np.ndarray:
@@ -144,11 +144,15 @@ def lay_out(
     terms["x"], terms["z"] = place(readout.terms[:, :2].T)
     terms["output"], terms["table"] = readout.terms[:, 2:].T
     terms["weight"] = readout.weights
-    outcomes = [] if readout.outcomes is None else place_entries(readout.outcomes)
+    outcomes = np.empty(0) if readout.outcomes is None else place_entries(readout.outcomes)
     matrices = [each.matrix for each in placed if isinstance(each, DenseOperation)]
     changes = [(matrix - np.eye(len(matrix))).ravel() for matrix in matrices]
+    records, rotations, angles, members = _operation_tables(placed, reaches)
     program = Program(
-        *_operation_tables(placed, reaches),
+        operations=records,
+        rotations=rotations,
+        angles=angles,
+        members=members,
         matrices=np.concatenate([np.empty(0, complex), *changes]),
         terms=terms,
         tables=np.concatenate([np.empty(0), *map(place_entries, readout.tables)]),

@@ -139,7 +139,8 @@ def _align(spinors: np.ndarray, tilt: float) -> tuple[list[_Step], np.ndarray]:
         The gates, and the matrix that they apply for each value of the controls.
     """
     if len(spinors) == 1:
-        return _align_one(*spinors[0].tolist(), tilt)
+        zero, one = spinors[0].tolist()
+        return _align_one(zero, one, tilt)
     half = len(spinors) // 2
     low, high = spinors[:half], spinors[half:]  # where the highest control is 0, and 1
     low_norms, high_norms = _norms(low), _norms(high)

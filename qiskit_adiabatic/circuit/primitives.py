@@ -145,7 +145,9 @@ class PrimitiveRunner:
                 sums = np.sum([coefficients[k] * shots.signs(paulis[k]) for k in group], axis=0)
                 mean = shots.mean(sums)
                 means[rows] += mean
-                variances[rows] += shots.mean((sums - mean[:, None]) ** 2) / max(shots.count - 1, 1)
+                variances[rows] += shots.mean((sums - mean[:, None]) ** 2) / max(
+                    shots.number - 1, 1
+                )
         return means, variances
 
     def gradients(
@@ -197,7 +199,7 @@ class _Shots(NamedTuple):
 
     bits: np.ndarray  # sample, shot, qubit
     probabilities: np.ndarray | None
-    count: float
+    number: float
 
     @classmethod
     def of(cls, readout: Any) -> "_Shots":

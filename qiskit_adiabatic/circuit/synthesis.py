@@ -190,15 +190,16 @@ def _append_shannon_step(
     """Split off the highest qubit, as in "Synthesis of Quantum Logic Circuits" by Shende et al."""
     half = len(matrix) // 2
     after, half_angles, before = cossin(matrix, p=half, q=half, separate=True)
-    _append_either(circuit, *before, qubits)
+    _append_either(circuit, before, qubits)
     _append_multiplexed(circuit, "ry", 2 * half_angles, qubits)
-    _append_either(circuit, *after, qubits)
+    _append_either(circuit, after, qubits)
 
 
 def _append_either(
-    circuit: QuantumCircuit, if_zero: np.ndarray, if_one: np.ndarray, qubits: Sequence[int]
+    circuit: QuantumCircuit, matrices: Sequence[np.ndarray], qubits: Sequence[int]
 ) -> None:
     """Append one matrix or the other on the lower qubits, as the highest is 0 or 1."""
+    if_zero, if_one = matrices
     # With if_zero if_one† = V D² V† and W = D V† if_one, the two are V D W and V D† W.
     triangle, vectors = schur(if_zero @ if_one.conj().T, output="complex")
     phases = np.angle(np.diag(triangle))

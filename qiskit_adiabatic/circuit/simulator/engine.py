@@ -177,5 +177,5 @@ def _renumbered(steps: list[Step]) -> tuple[list[Step], list[int]]:
     linked = [step.qubits for step in steps if len(step.qubits) > 1]
     qubits = list(dict.fromkeys(chain(*linked, *(step.qubits for step in steps)))) or [0]
     numbers = {qubit: number for number, qubit in enumerate(qubits)}
-    renumbered = [step._replace(qubits=tuple(map(numbers.get, step.qubits))) for step in steps]
+    renumbered = [step._replace(qubits=tuple(numbers[q] for q in step.qubits)) for step in steps]
     return renumbered, qubits

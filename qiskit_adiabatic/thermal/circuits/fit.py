@@ -103,6 +103,7 @@ def fit_circuit_qvi(
         levels = np.linalg.eigvalsh(real_if_exact(hamiltonian.matrix))
         unit = temperature or _freezing_temperature(levels)
         problem = _in_thermal_units(hamiltonian, levels, unit, tolerance, weights == "product")
+        basis: Eigenbasis
         fields: dict[str, Any]
         if circuits:
             basis, log_weights, excess, angles = fit_angles(problem, circuits, rng, bar.update)
@@ -202,6 +203,7 @@ def _as_state(
     order = energies.argsort(kind="stable")
     rotations = tuple(basis.rotations())
     free_energy = np.exp(log_weights) @ energies - temperature * entropy_of(log_weights)
+    fields = {"parameters": np.array([angle for _, angle, _ in rotations]), **fields}
     omitted = exact_levels[len(energies) :]
     exact_weights = np.exp(log_boltzmann(exact_levels, unit))
     # The fitted ground states are degenerate only as far as the fit has converged.
@@ -220,5 +222,5 @@ def _as_state(
         basis_states=order,
         rotations=rotations,
         exact_levels=exact_levels,
-        **{"parameters": np.array([angle for _, angle, _ in rotations])} | fields,
+        **fields,
     )

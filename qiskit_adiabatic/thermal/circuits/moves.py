@@ -125,7 +125,7 @@ class MovePool:
         """Return the (i, j) at which the real form of −iG takes entry i to entry j."""
         states = np.arange(2**self.frame.terms.num_qubits)
         local = np.arange(axis.dim)
-        offsets = sum((local >> bit & 1) << qubit for bit, qubit in enumerate(qubits))
+        offsets = np.sum([(local >> bit & 1) << qubit for bit, qubit in enumerate(qubits)], axis=0)
         rest = states[states & offsets[-1] == 0]
         generator = -1j * axis.matrix
         if not self._is_real:
