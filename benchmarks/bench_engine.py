@@ -9,7 +9,7 @@ All run in float64. JAX is PennyLane's `default.qubit` under `jax.jit` and `vmap
 only the gradient summed over samples; from 12 qubits on it is slower than Lightning and
 is left out. `lightning.qubit` (adjoint), MindQuantum and `EstimatorQNN` loop over samples, so their
 times are extrapolated from the first few. MindQuantum runs `mqvector` at its better number of
-workers. It pins an old `rich`, so `MINDQUANTUM_PYTHON` may name another environment's Python for it.
+workers. It pins an old `rich`, so `MINDQUANTUM_PYTHON` may name another environment's Python.
 """
 
 import functools
