@@ -3,10 +3,9 @@
 The system is an Ising ring −ΣZZ − 1.5 ΣX, or a dense random Hamiltonian with levels from −8 to 8,
 and the observable is X on one qubit. Dephasing is Z on each qubit at the rate 0.001. QuTiP gets
 our own split by pointer momentum, sparse operators where they are, the ground energy moved to
-zero, and vern9 at our tolerance of 1e-8.
-It is timed on the run in the middle of the grid and extrapolated to all of them: 72 for a
-closed system, and 2,628 blocks of the joint state for an open one. "Difference" compares that run
-with ours, relative to its norm.
+zero, and vern9 at our tolerance of 1e-8. It is timed on the run in the middle of the grid and
+extrapolated to all of them: 72 for a closed system, and 2,628 blocks of the joint state for an open
+one. "Difference" compares that run with ours, relative to its norm.
 """
 
 import math
