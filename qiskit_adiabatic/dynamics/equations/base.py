@@ -65,4 +65,8 @@ class Equation:
                 actions.append((generator.as_function(), schedule))
             else:
                 actions.append(((-1j * as_matrix(generator)).dot, schedule))
-        return lambda time, state: sum(f(time) * apply(state) for apply, f in actions)
+
+        def slope(time: float, state: np.ndarray) -> np.ndarray:
+            return sum((f(time) * apply(state) for apply, f in actions), np.zeros_like(state))
+
+        return slope

@@ -66,6 +66,7 @@ class TimeDependentHamiltonian:
     __array_ufunc__ = None  # so that NumPy leaves ``array + hamiltonian`` to this class
 
     _reference: "TimeDependentHamiltonian | None" = None
+    _weights: tuple[Schedule, ...] = ()  # an annealing sweep's A and B
 
     def __init__(
         self,

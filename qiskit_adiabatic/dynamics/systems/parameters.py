@@ -37,7 +37,8 @@ _OPERATIONS: dict[str, Callable] = {
     "conjugate": np.conj,
     "re": np.real,
     "im": np.imag,
-} | {name: function for name, (function, _) in _ANALYTIC.items()}
+    **{name: function for name, (function, _) in _ANALYTIC.items()},
+}
 
 
 def union(*groups: Iterable[Parameter]) -> tuple[Parameter, ...]:
@@ -75,7 +76,7 @@ def as_assignment(parameters: Sequence[Parameter], values: Any, name: str = "val
     if not hasattr(values, "items"):
         return dict(zip(parameters, _as_rows(values, len(parameters), name).T, strict=True))
     by_name = {parameter.name: parameter for parameter in parameters}
-    assignment = {}
+    assignment: Assignment = {}
     for key, value in values.items():
         label = f"The value of {getattr(key, 'name', key)}"
         if isinstance(key, ParameterVector):
@@ -356,7 +357,7 @@ class Expressions:
         table = self.table(free)
         gradient = np.zeros((len(weights), len(self._column)))
         bare_weights = factor.real * weights[:, self._bare_positions]
-        np.add.at(gradient, (slice(None), self._bare_columns), bare_weights)
+        np.add.at(gradient.T, self._bare_columns, bare_weights.T)
         for position, tape in self.tapes.items():
             slopes = tape.slopes(self.inputs(tape, table), factor)
             for parameter, slope in zip(tape.inputs, slopes, strict=True):

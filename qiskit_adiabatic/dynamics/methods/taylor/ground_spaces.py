@@ -129,4 +129,5 @@ def _slopes(
 ) -> np.ndarray:
     """Return the gradient of ``Re <pulls, ground>`` as the ground vectors move."""
     left = space.resolve(pulls)
-    return -sum(np.vdot(left, product @ ground).real * rows[sample] for product, rows in moving)
+    shares = [np.vdot(left, product @ ground).real * rows[sample] for product, rows in moving]
+    return -np.sum(shares, axis=0)

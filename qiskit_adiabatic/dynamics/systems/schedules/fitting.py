@@ -18,7 +18,7 @@ MAX_PIECES = 2**18
 DEGREE = 18  # fits half an oscillation to the accuracy below, in one piece
 ACCURACY = 1e-13  # the integrated error, relative to the integral of the function's magnitude
 _ROUNDING = 16 * np.finfo(float).eps
-_SINGLE_PRECISION_ROUNDING = 16 * np.finfo(np.float32).eps
+_SINGLE_PRECISION_ROUNDING = 16 * float(np.finfo(np.float32).eps)
 # Closing in on a kink leaves many narrow pieces. Each may use this share of the integrated error.
 _SHARE_OF_A_NARROW_PIECE = 1e-4
 # A series whose last terms exceed this share of the function's range is cut in four, not in two.
@@ -177,7 +177,7 @@ def fit(
         finished.append(tuple(array[is_good] for array in (owners, starts, stops, coeffs)))
         if is_good.all():
             break
-        num_finished += np.count_nonzero(is_good)
+        num_finished += int(np.count_nonzero(is_good))
         is_bad = ~is_good
         is_far = tails[-2, is_bad] > _FAR_FROM_CONVERGED * ranges[is_bad]
         remaining = Intervals(owners[is_bad], starts[is_bad], stops[is_bad])
@@ -195,7 +195,7 @@ def _rounding_of(values: np.ndarray) -> float:
     some = values[:, :: 1 + values.shape[1] // 500]
     # Single precision leaves the last 29 bits empty. So do the few levels of a step function.
     is_single = not (some.view(np.int64) & (2**29 - 1)).any() and len(np.unique(some)) > 20
-    return _SINGLE_PRECISION_ROUNDING if is_single else _ROUNDING
+    return float(_SINGLE_PRECISION_ROUNDING if is_single else _ROUNDING)
 
 
 def _split(intervals: Intervals, parts: int) -> Intervals:

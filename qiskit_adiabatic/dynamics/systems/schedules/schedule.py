@@ -116,7 +116,7 @@ class Schedule:
         rows = slice(*pieces.firsts[owner : owner + 2])
         coeffs = pieces.coeffs[rows]
         # Closing in on a jump leaves a run of equal constants on each side of it.
-        is_flat = ~coeffs[:, 1:].any(axis=1)
+        is_flat = np.count_nonzero(coeffs[:, 1:], axis=1) == 0
         repeats = is_flat[1:] & is_flat[:-1] & (coeffs[1:, 0] == coeffs[:-1, 0])
         is_new = np.append(True, ~repeats)
         knots = np.append(pieces.starts[rows][is_new], 1.0)
@@ -311,8 +311,8 @@ def complex_schedule(coefficient: Any, span: Span, name: str) -> tuple[Schedule,
         return _by_parts(lambda part: _from_polynomials(coefficient.x, part, span), coeffs)
     if callable(coefficient):
         return _from_function(coefficient, span, name)
-    times, samples = split_samples(coefficient, span, name)
-    return _by_parts(lambda part: through(times, part, span), finite_numbers(samples, name))
+    own_times, samples = split_samples(coefficient, span, name)
+    return _by_parts(lambda part: through(own_times, part, span), finite_numbers(samples, name))
 
 
 def range_of(coefficient: Any) -> tuple[float, float] | None:
@@ -454,7 +454,7 @@ def fit_probed(sampler: fitting.Sampler, probes: fitting.Probes, span: Span, nam
     some = probes.values[0, ::16]
     if len(cuts) == 2 and np.ptp(some) > 1e-4 * abs(some).max():
         # One interval for each half of an oscillation spares most rounds of splitting.
-        crossings = np.count_nonzero(np.diff(some > some.mean()))
+        crossings = int(np.count_nonzero(np.diff(some > some.mean())))
         cuts = np.linspace(0, 1, 1 + max(crossings, 1))
     intervals = fitting.between(cuts, len(probes.values))
     tick = fitting.clock_tick(span.start, span.duration)
