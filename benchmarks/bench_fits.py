@@ -70,7 +70,7 @@ def squlearn_fit():
     return model
 
 
-def run():
+def small_rows():
     X, y = make_circle(4000, seed=99)
     score = ours("circle", ONE_START)().score(X, y)
     theirs = np.mean((squlearn_fit().predict(X) > 0) == y)
@@ -86,12 +86,10 @@ def run():
     yield compare("circle, fixed encoding", ours, ("circle", {"encoding": "fixed"}), Score=scores)
 
     for name, load in DATA.items():
+        if name.startswith("100,000"):
+            continue
         X, y = load()
         model = estimator(name)
-        if len(X) > 10_000:
-            score = model.fit(X[:80_000], y[:80_000]).score(X[80_000:], y[80_000:])
-            yield compare(name, ours, (name, {}), Score=f"{score:.3f} held out")
-            continue
         regression = isinstance(model, AdiabaticRegressor)
         folds = (KFold if regression else StratifiedKFold)(5, shuffle=True, random_state=0)
         peer = Ridge() if regression else SVC()
@@ -100,4 +98,18 @@ def run():
             for each in (model, make_pipeline(StandardScaler(), peer))
         )
         scores = f"{score:.4f} ({type(peer).__name__} {theirs:.4f})"
-        yield compare(name, ours, (name, {}), Score=scores)
+        yield compare(name, ours, (name, {}), Score=scores, Layers=model.fit(X, y).num_layers_)
+
+
+def large_rows():
+    for name in DATA:
+        if name.startswith("100,000"):
+            X, y = DATA[name]()
+            model = estimator(name).fit(X[:80_000], y[:80_000])
+            score = f"{model.score(X[80_000:], y[80_000:]):.3f} held out"
+            yield compare(name, ours, (name, {}), Score=score, Layers=model.num_layers_)
+
+
+def run():
+    yield from small_rows()
+    yield from large_rows()

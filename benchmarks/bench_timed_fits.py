@@ -3,7 +3,7 @@
 The circle has 200 training and 4,000 held-out samples, and its figures are medians of 10 seeds.
 Other scores are means over shuffled, stratified 5-fold validation, beside a standardised RBF `SVC`.
 Dephasing is set, for each of 5 seeds, to cost the ideally trained default model 15 points at
-g = 20 and 100 shots. Times are for one fit, summed over all cores.
+g = 20 and 100 shots. Times are for one fit.
 """
 
 import time
@@ -30,9 +30,9 @@ LOST_POINTS = 0.15
 
 def trial(training, X, y, *, seed=0, verify=None, **settings):
     """Return a fitted model, and its accuracy, mean duration, mean fidelity and seconds to fit."""
-    start = time.process_time()
+    start = time.perf_counter()
     model = AdiabaticClassifier(random_state=seed, progress=False, **settings).fit(*training)
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     report = model.verify(X, **verify or {})
     accuracy = np.mean(report.predictions == y)
     return model, [accuracy, report.duration.mean(), report.fidelity.mean(), seconds]

@@ -1,8 +1,8 @@
 """The objective of a model that is trained through its finite-time run."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +22,7 @@ MAX_TRAINED_DIM = 32  # every rotation of every sample is a dense exponential
 FEWER_LEVELS = "Training through the run needs dense matrices; use fewer qubits or levels."
 # The default weights of the infidelity. The firm one also keeps a short run's ripple from being
 # fitted to noise. The paper's circuit cannot afford it, nor can margins that decoherence erodes.
-FIRM_FIDELITY_WEIGHT = 20.0
+FIRM_FIDELITY_WEIGHT = 30.0
 LIGHT_FIDELITY_WEIGHT = 3.0
 _TOLERANCE = 1e-3  # of the runs during training; their true error is about a tenth of it
 _CHUNK_ENTRIES = 2**21  # rows times rotations times levels squared, in one run
@@ -90,8 +90,8 @@ def dense_jumps(jump_operators: Sequence[OperatorLike] | None) -> list[np.ndarra
 def timing_to_record(timing: Timing) -> dict[str, Any]:
     """Return one of the package's timings as data."""
     name = type(timing).__name__
-    if _TIMINGS.get(name) is type(timing):
-        settings = {field.name: getattr(timing, field.name) for field in fields(timing)}  # type: ignore[arg-type]
+    if _TIMINGS.get(name) is type(timing) and is_dataclass(timing):
+        settings = {field.name: getattr(timing, field.name) for field in fields(timing)}
         if not any(callable(value) for value in settings.values()):
             return {"kind": name, "settings": settings}
     raise TypeError(
@@ -100,7 +100,7 @@ def timing_to_record(timing: Timing) -> dict[str, Any]:
 
 
 def timing_from_record(record: dict[str, Any]) -> Timing:
-    """Undo :func:`timing_to_record`."""
+    """Return the timing that :func:`timing_to_record` described."""
     return _TIMINGS[record["kind"]](**record["settings"])
 
 
@@ -114,14 +114,6 @@ def _simulator(shape: Shape, protocol: Protocol) -> TrackSimulator:
         jump_operators=list(protocol.jump_operators),
         tolerance=_TOLERANCE,
     )
-
-
-class _Piece(NamedTuple):
-    """The runs of some rows. Without jump operators, the two are one."""
-
-    rows: slice
-    real: TrackRun
-    closed: TrackRun
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,9 +157,9 @@ class FiniteTimeObjective(CircuitObjective):
 
     def smoothed(self) -> Self | None:
         """Return the objective of a run as long, but without the ripple that traps a descent."""
-        if type(self.timing) not in (ConstantSpeed, SmoothRamp):
+        if not isinstance(self.timing, ConstantSpeed | SmoothRamp) or self.timing.counterdiabatic:
             return None
-        timing = Counterdiabatic(self.timing.g)  # type: ignore[attr-defined]
+        timing = Counterdiabatic(self.timing.g)
         simulator = _simulator(self.shape, Protocol(timing))
         return replace(self, timing=timing, simulator=simulator, closed_simulator=simulator)
 
@@ -184,60 +176,58 @@ class FiniteTimeObjective(CircuitObjective):
 
     def row_losses(self, values: np.ndarray) -> np.ndarray:
         """Return each row's loss and weighted infidelity."""
+        matrices = self._matrices(values)
         losses = []
-        for rows, real, closed in self._pieces(self.design, values, self.table(values)):
+        for rows, angles in _pieces(self.design, self.table(values), matrices):
+            closed = self.closed_simulator.run(matrices, angles)
+            real = self.simulator.run(matrices, angles) if self._is_open else closed
             loss, _, _ = self._output_losses(real, self.targets[rows])
             losses.append(loss + self.fidelity_weight * (1 - closed.fidelity[0]))
         return np.concatenate(losses)
 
-    def _pieces(
-        self, design: np.ndarray, values: np.ndarray, table: np.ndarray
-    ) -> Iterator[_Piece]:
-        """Run all rows, in pieces of bounded memory."""
-        dim = self.shape.dim
-        if self.shape.train_axes:
-            to_matrices, _ = _axis_map(self.shape)
-            matrices = (to_matrices @ self.axes(values)).reshape(1, -1, dim, dim)
-        else:
-            matrices = _fixed_axes(self.shape)[None]
-        step = max(_CHUNK_ENTRIES // matrices.size, 1)
-        for start in range(0, len(design), step):
-            rows = slice(start, start + step)
-            angles = (table.T @ design[rows].T)[None]
-            real = closed = self.simulator.run(matrices, angles)
-            if self.closed_simulator is not self.simulator:
-                closed = self.closed_simulator.run(matrices, angles)
-            yield _Piece(rows, real, closed)
+    @property
+    def _is_open(self) -> bool:
+        return self.simulator is not self.closed_simulator
+
+    def _matrices(self, values: np.ndarray) -> np.ndarray:
+        """Return the axes on all levels, as the simulator takes them."""
+        if not self.shape.train_axes:
+            return _fixed_axes(self.shape)[None]
+        to_matrices, _ = _axis_map(self.shape)
+        return (to_matrices @ self.axes(values)).reshape(1, -1, self.shape.dim, self.shape.dim)
 
     def _mean_loss(
         self, values: np.ndarray, table: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
         design, targets, shares = self.all_rows
-        pieces = list(self._pieces(design, values, table))
         sample_shares = shares.copy()
-        sample_shares[len(self.counts) :] = 0  # the anchors
-        mean_duration = sum(sample_shares[rows] @ real.duration[0] for rows, real, _ in pieces)
-        total, by_mean_duration = self._overtime(mean_duration)
+        sample_shares[len(self.counts) :] = 0  # Anchors count in the outputs' loss alone.
+        matrices = self._matrices(values)
+        pieces = _pieces(design, table, matrices)
+        closed_runs = [self.closed_simulator.run(matrices, angles) for _, angles in pieces]
+        durations = np.concatenate([run.duration[0] for run in closed_runs])
+        total, by_mean_duration = self._overtime(sample_shares @ durations)
+
         train_axes = self.shape.train_axes
         by_table = np.zeros_like(table)
-        by_matrices: Any = 0
-        for rows, real, closed in pieces:
-            losses, by_outputs, by_duration = self._output_losses(real, targets[rows])
+        by_matrices = np.zeros_like(matrices[0])
+        for (rows, angles), closed in zip(pieces, closed_runs, strict=True):
+            real = self.simulator.run(matrices, angles) if self._is_open else closed
+            losses, by_outputs, by_fading = self._output_losses(real, targets[rows])
             fidelity_shares = self.fidelity_weight * sample_shares[rows]
             total += shares[rows] @ losses + fidelity_shares @ (1 - closed.fidelity[0])
-            by_duration = shares[rows] * by_duration + sample_shares[rows] * by_mean_duration
-            by_real = {"expectations": (shares[rows] * by_outputs.T)[None]}
-            by_closed = {
-                "fidelity": -fidelity_shares[None],
-                "duration": by_duration[None],
-            }
-            if closed is real:
-                parts = [real.gradients(**by_real, **by_closed, by_axes=train_axes)]
-            else:
+
+            by_expectations = (shares[rows] * by_outputs.T)[None]
+            by_fidelity = -fidelity_shares[None]
+            by_duration = (shares[rows] * by_fading + sample_shares[rows] * by_mean_duration)[None]
+            if self._is_open:
                 parts = [
-                    real.gradients(**by_real, by_axes=train_axes),
-                    closed.gradients(**by_closed, by_axes=train_axes),
+                    real.gradients(by_expectations, by_axes=train_axes),
+                    closed.gradients(None, by_fidelity, by_duration, by_axes=train_axes),
                 ]
+            else:
+                slopes = by_expectations, by_fidelity, by_duration
+                parts = [closed.gradients(*slopes, by_axes=train_axes)]
             for part in parts:
                 by_table += (part.angles[0] @ design[rows]).T
                 if part.axes is not None:
@@ -273,6 +263,15 @@ class FiniteTimeObjective(CircuitObjective):
         _, from_matrices = _axis_map(self.shape)
         by_units = (from_matrices @ by_matrices.ravel()).real
         return (by_units - units * ansatz.sum_by_axis(units * by_units)) / norms
+
+
+def _pieces(
+    design: np.ndarray, table: np.ndarray, matrices: np.ndarray
+) -> list[tuple[slice, np.ndarray]]:
+    """Return pieces of the rows and their angles. An open run's checkpoints then stay small."""
+    step = max(_CHUNK_ENTRIES // matrices.size, 1)
+    slices = [slice(start, start + step) for start in range(0, len(design), step)]
+    return [(rows, (table.T @ design[rows].T)[None]) for rows in slices]
 
 
 def _mean_decay_rate(jump: np.ndarray) -> float:

@@ -57,7 +57,7 @@ max_duration: A bound on the run's duration, as a mean over the training rows. I
 jump_operators: Decoherence during that run, as for :func:`~qiskit_adiabatic.evolve`: a
     list of operators on the whole model, rates included. It needs a ``timing``.
 fidelity_weight: The weight in the loss of that run's final infidelity, which keeps the
-    state in the ground space. It needs a ``timing``. The default is 20, or 3 for the fixed
+    state in the ground space. It needs a ``timing``. The default is 30, or 3 for the fixed
     encoding and with ``jump_operators``.
 train_axes: Whether each rotation's axis is learned too, as a unit vector in su(D) of the
     qubits or the qudit that it turns.

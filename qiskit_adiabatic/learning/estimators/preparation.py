@@ -219,7 +219,10 @@ class Domain(NamedTuple):
         lowest = seen.min(axis=0, initial=0)
         highest = seen.max(axis=0, initial=0)
         turns = (X - self.centre) @ self.slopes
-        outside = np.flatnonzero(((turns < lowest) | (turns > highest)).any(axis=1))
+        entries = np.flatnonzero((turns < lowest) | (turns > highest))
+        if not len(entries):
+            return X
+        outside = np.unique(entries // len(lowest))
         turns = turns[outside]
         allowed = turns.clip(lowest, highest)
         shares = np.divide(allowed, turns, out=np.ones_like(turns), where=allowed != turns)

@@ -29,8 +29,10 @@ _NEGLIGIBLE_LOSS = 1e-4  # a difference in held-out loss that is not worth more 
 _GENTLE = 0.3
 _STEEP = 1.2
 # A second search runs if the held-out loss is above these, and there are rows enough to trust it.
-_DEEPEN_ABOVE_LOSS, _DEEPEN_FROM_ROWS = 0.05, 300
-_STEEPEN_ABOVE_LOSS, _STEEPEN_FROM_ROWS = 0.15, 100
+_DEEPEN_ABOVE_LOSS = 0.05
+_DEEPEN_FROM_ROWS = 300
+_STEEPEN_ABOVE_LOSS = 0.15
+_STEEPEN_FROM_ROWS = 100
 _STEEPEN_UP_TO_FEATURES = 4  # more features than this hold no fine detail that rows could show
 _WORTH_SECOND = 0.8  # it is kept if it brings the loss down to this share
 
@@ -169,7 +171,7 @@ class StartSearch:
             The best start, at the penalty with the lowest held-out loss.
         """
         num_layers = sample.shape.num_layers
-        alphas = scaled_penalties(self.alphas, num_layers) if self.scale_alphas else self.alphas
+        alphas = _scaled_penalties(self.alphas, num_layers) if self.scale_alphas else self.alphas
         slope_spread /= _extra_depth(num_layers)
         steps = [(alphas[0], self.first_iterations)]
         steps += [(alpha, _LATER_ITERATIONS) for alpha in alphas[1:]]
@@ -183,19 +185,7 @@ class StartSearch:
             walks.append(walk)
             self.bar.update()
 
-        held_counts = held * sample.counts
-        row_losses = np.array([walk.row_losses for walk in walks])
-        totals = np.einsum("sar,sr->sa", row_losses, held_counts)
-        means = totals / held_counts.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        chosen = means.sum(axis=0).argmin()
-        better_half = np.sort(means, axis=0)[: (len(walks) + 1) // 2]
-
-        judge = sample.penalised(alphas[chosen])
-        values = min((walk.values[chosen] for walk in walks), key=lambda each: judge(each)[0])
-        times_held = held.sum(axis=0)
-        summed = (held * row_losses[:, chosen]).sum(axis=0)
-        by_row = np.divide(summed, times_held, np.full(len(summed), np.nan), where=times_held > 0)
-        return Candidate(num_layers, values, alphas[chosen], better_half.mean(axis=0).min(), by_row)
+        return _best_of(walks, held, sample, alphas)
 
 
 def deal(
@@ -214,12 +204,38 @@ def deal(
     return sample, np.diff(received_before) / copies[rows]
 
 
+def _best_of(
+    walks: list[Walk], held: np.ndarray, sample: CircuitObjective, alphas: Sequence[float]
+) -> Candidate:
+    """Choose the penalty by the loss on the rows left out, and the walk by its loss on all."""
+    held_counts = held * sample.counts
+    row_losses = np.array([walk.row_losses for walk in walks])  # (walks, penalties, rows)
+    totals = np.einsum("war,wr->wa", row_losses, held_counts)
+    means = totals / held_counts.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    chosen = means.sum(axis=0).argmin()
+    better_half = np.sort(means, axis=0)[: (len(walks) + 1) // 2]
+
+    judge = sample.penalised(alphas[chosen])
+    values = min((walk.values[chosen] for walk in walks), key=lambda each: judge(each)[0])
+
+    times_held = held.sum(axis=0)
+    summed = (held * row_losses[:, chosen]).sum(axis=0)
+    by_row = np.divide(summed, times_held, np.full(len(summed), np.nan), where=times_held > 0)
+    return Candidate(
+        num_layers=sample.shape.num_layers,
+        values=values,
+        alpha=alphas[chosen],
+        held_out=better_half.mean(axis=0).min(),
+        row_losses=by_row,
+    )
+
+
 def can_validate(copies: np.ndarray) -> bool:
     """Return whether there are rows enough to leave some out."""
     return copies.sum() >= _FEWEST_TO_VALIDATE
 
 
-def scaled_penalties(alphas: Sequence[float], num_layers: int) -> list[float]:
+def _scaled_penalties(alphas: Sequence[float], num_layers: int) -> list[float]:
     """Return the penalties that keep a model of this depth as smooth as the usual one."""
     return [alpha * _extra_depth(num_layers) ** 2 for alpha in alphas]
 

@@ -117,6 +117,8 @@ class Imperfections:
             timing = _PlannedTiming(timing, ansatz.track(angles))
             angles = rng.normal(angles, self.angle_error)
         if self.detuning:
+            if options.get("perturbation") is not None:
+                raise ValueError("detuning is a perturbation; give one of the two.")
             options = options | {"perturbation": np.diag(self.detuning * ansatz.excitations)}
         return evolve(ansatz.track(angles), timing, **options)
 
