@@ -98,7 +98,7 @@ def small_rows():
             for each in (model, make_pipeline(StandardScaler(), peer))
         )
         scores = f"{score:.4f} ({type(peer).__name__} {theirs:.4f})"
-        yield compare(name, ours, (name, {}), Score=scores, Layers=model.fit(X, y).num_layers_)
+        yield compare(name, ours, (name, {}), Score=scores)
 
 
 def large_rows():
@@ -107,7 +107,7 @@ def large_rows():
             X, y = DATA[name]()
             model = estimator(name).fit(X[:80_000], y[:80_000])
             score = f"{model.score(X[80_000:], y[80_000:]):.3f} held out"
-            yield compare(name, ours, (name, {}), Score=score, Layers=model.num_layers_)
+            yield compare(name, ours, (name, {}), Score=score)
 
 
 def run():

@@ -182,7 +182,8 @@ class FittedEstimator(BaseEstimator):
         )
         own_timing, own_jumps = model.protocol or _PAPER_PROTOCOL
         timing = own_timing if timing is None else timing
-        options = {"jump_operators": list(own_jumps), "progress": self.progress} | options
+        options.setdefault("jump_operators", list(own_jumps))
+        options.setdefault("progress", self.progress)
         rng = np.random.default_rng(seed)
 
         with one_blas_thread():

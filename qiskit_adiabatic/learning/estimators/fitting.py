@@ -275,6 +275,9 @@ class RotationEstimator(FittedEstimator):
         sample, held = search.deal(objective.for_search(), copies, validate, rng)
         rugged = (fixed or timed) and not objective.is_costly
         num_starts = int(self.n_starts or (search.MANY_STARTS if rugged else search.FEW_STARTS))
+        # Under decoherence the smooth starts also differ in their duration, so more of them pay.
+        is_open = self.jump_operators is not None and len(self.jump_operators) > 0
+        num_smooth_starts = num_starts if is_open else min(num_starts, search.FEW_STARTS)
         with progress_bar(None, "Starts", self.progress) as bar:
             trial = search.StartSearch(
                 sample=sample,
@@ -282,6 +285,7 @@ class RotationEstimator(FittedEstimator):
                 alphas=alphas,
                 scale_alphas=self.alpha is None,
                 num_starts=num_starts,
+                num_smooth_starts=num_smooth_starts,
                 first_iterations=search.TIMED_ITERATIONS if timed else search.FIRST_ITERATIONS,
                 miss_loss=None if timed else self._miss_loss,
                 n_jobs=self.n_jobs,

@@ -64,6 +64,7 @@ class StartSearch:
         alphas: The penalties to choose from, weakest first.
         scale_alphas: Whether they grow with the depth, as the default ones do.
         num_starts: How many starts each depth gets.
+        num_smooth_starts: How many more descend on a smooth stand-in, if the objective has one.
         first_iterations: How long each start descends at the first penalty.
         miss_loss: The loss above which a row counts as misclassified, if there is one.
         n_jobs: The number of joblib workers for the starts.
@@ -76,6 +77,7 @@ class StartSearch:
     alphas: Sequence[float]
     scale_alphas: bool
     num_starts: int
+    num_smooth_starts: int
     first_iterations: int
     miss_loss: float | None
     n_jobs: int | None
@@ -150,7 +152,7 @@ class StartSearch:
         smooth = sample.smoothed()
         if smooth is None:
             return direct
-        guided = self._from_starts(smooth, sample, min(self.num_starts, FEW_STARTS), slope_spread)
+        guided = self._from_starts(smooth, sample, self.num_smooth_starts, slope_spread)
         if self.held.any():
             return min(direct, guided, key=lambda candidate: candidate.held_out)
         return min(direct, guided, key=lambda candidate: sample(candidate.values)[0])
