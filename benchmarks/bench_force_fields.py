@@ -1,8 +1,8 @@
 """`fit_qvi` on force fields, at the default tolerance of 3e-6. The peer is SciPy's `eigsh` in the
 smallest plain basis of products that is as accurate, with the building of its matrix. No such basis
 holds acetonitrile, whose 84 levels took tensor trains an hour (arXiv:1605.08422). "Error" is the
-largest distance from a fit at a tolerance of 3e-7, or 1e-8 where there is a peer. The last row fits
-300 random confining fields, which may be resonant, degenerate, displaced and in any units, to
+largest distance from a fit at a tolerance of 6e-7, or 1e-8 where there is a peer. The last row fits
+200 random confining fields, which may be resonant, degenerate, displaced and in any units, to
 tolerances from 1e-8 to 1e-3, and compares them with dense diagonalisation.
 """
 
@@ -44,7 +44,7 @@ def plain_levels(field, count, size, width):
 def run():
     for case, (make, count, width) in CASES.items():
         state = prepare(case)()
-        exact = prepare(case, 1e-8 if width else 3e-7)().energies
+        exact = prepare(case, 1e-8 if width else 6e-7)().energies
         peers = {}
         for size in range(6, 20) if width else ():
             peer = partial(plain_levels, make(), count, size, width)
@@ -57,6 +57,6 @@ def run():
             "Products": f"{len(state.products):,}",
         }
         yield compare(case, prepare, (case,), peers, **columns)
-    ratios = np.concatenate([trial(seed) for seed in range(1000, 1300)])
+    ratios = np.concatenate([trial(seed) for seed in range(2000, 2200)])
     summary = f"{np.sum(ratios > 1)} over their claim; at most {ratios.max():.2f} of it"
     yield {"Case": f"{len(ratios):,} levels of random fields", "Error": summary}

@@ -35,11 +35,11 @@ _NEGLIGIBLE = 1e-5  # of the allowed correction, for a single product
 _WEAK = 3.0  # times the least amplitude that is tried
 _TINY = 1e-100
 # A corrected level is off by up to a fifth of its correction in molecules and in weak fields.
-# Where the last round shows that it moves by more, twice the share that was seen is claimed.
+# Where the last round shows that it moves by more, three times the share that was seen is claimed.
 _LEAST_ERROR_SHARE = 0.3
 _UNTESTED_ERROR_SHARE = 2.0
-_SAFETY = 2.0
-_MEMORY = 0.6  # One lucky round lowers a claim only to this share of itself.
+_SAFETY = 3.0
+_MEMORY = 0.7  # One lucky round lowers a claim only to this share of itself.
 # The eigensolver's own error in a level, as a share of the error that the round aims for.
 _SOLVER_ERROR = 0.01
 _SECONDS_PER_PRODUCT = 5e-6  # for the correction of one level

@@ -37,7 +37,7 @@ def test_acetonitrile_has_the_levels_of_avila_and_carrington():
     assert state.labels[-1] == "v3"
 
 
-@pytest.mark.parametrize("seed", [6, 12, 25, 51, 62, 70, 76, 84, 0, 4])
+@pytest.mark.parametrize("seed", [0, 4, 6, 12, 25, 51, 62, 70, 76, 84, 1008, 1199])
 def test_claimed_errors_bound_the_true_ones(seed):
     assert trial(seed).max() < 1
 
