@@ -147,7 +147,10 @@ class SelectedBasis:
         # Close levels may have changed places, so they are compared in ascending order.
         drifts = np.empty(len(goals))
         drifts[np.argsort(self.levels)] = abs(np.sort(self.levels) - np.sort(old_levels))
-        seen_shares = drifts[is_open] / np.maximum(old_sizes - self._sizes, old_sizes / 2)[is_open]
+        shrinkages = np.maximum(old_sizes - self._sizes, _SHRINKAGE * old_sizes)
+        seen_shares = drifts[is_open] / shrinkages[is_open]
+        # A level may stand still by chance, so none is trusted more than a typical one.
+        seen_shares = np.maximum(seen_shares, np.median(seen_shares))
         least_shares = np.maximum(_MEMORY * self._error_shares[is_open], _LEAST_ERROR_SHARE)
         self._error_shares[is_open] = np.maximum(_SAFETY * seen_shares, least_shares)
 
