@@ -108,7 +108,8 @@ def test_a_free_field_has_its_dispersion(free_field):
     fits = [fit_lattice_gap(free_field, momentum=n) for n in range(-1, 5)]
     for fit in fits:
         exact = np.sqrt(1 + 4 * np.sin(fit.momentum[0] / 2) ** 2)
-        assert abs(fit.gap - exact) < 3.5 * fit.error < 0.05 * exact
+        assert abs(fit.gap - exact) < 3.5 * fit.error
+    assert np.median([fit.error / fit.gap for fit in fits]) < 0.01
     assert fit_lattice_gap(free_field).gap == fits[1].gap
     frequencies = np.sqrt(1 + 4 * np.sin(np.pi * np.arange(8) / 8) ** 2)
     _, total, errors = free_field.correlator()

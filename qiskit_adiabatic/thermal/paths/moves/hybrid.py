@@ -14,6 +14,9 @@ from .wells import Weighed, WellMoves
 
 _AIMED_ACCEPTANCE = 0.87  # at least; the number of steps is rounded up
 _MAX_STEPS = 64
+# Steps times modes. With few modes the mean acceptance is high even for steps that are too long
+# for the stiff tails of the well, which would then be visited too seldom and for too long.
+_FEWEST_KICKS = 6
 # A quarter turn makes a harmonic path independent of its start. Varying it breaks resonances.
 _ANGLES = 0.4 * math.pi, 0.6 * math.pi
 # This share of trajectories has steps this much shorter. They free a chain from a place where the
@@ -171,7 +174,8 @@ class HybridMoves(WellMoves):
         # The acceptance is erfc(z), where z grows as the square of the step.
         z, aim = special.erfcinv([np.clip(acceptance[0], 0.02, 0.98), _AIMED_ACCEPTANCE])
         power = 1 / 2 if z > aim else 1 / 3  # Long steps do worse than that, so lengthen with care.
-        self._num_steps = min(math.ceil(self._num_steps * (z / aim) ** power), _MAX_STEPS)
+        steps = math.ceil(self._num_steps * (z / aim) ** power)
+        self._num_steps = int(np.clip(steps, math.ceil(_FEWEST_KICKS / self.dim), _MAX_STEPS))
         if acceptance[0] > 0.25:  # Otherwise the paths show little more than their start.
             points = batch.reshape(self.dim, -1).T
             self._fit_modes(points.mean(axis=0), _spread(points))
