@@ -201,7 +201,12 @@ def _pairs(space: FlowedBasis, axes: list[int]) -> tuple[np.ndarray, np.ndarray]
     """Return the rows and columns at which two functions differ only along some axes."""
     strides = np.cumprod([1, *space.sizes[:-1]])
     others = np.delete(space.indices * strides, axes, axis=1).sum(axis=1)
-    return np.divmod(np.flatnonzero(others[:, None] == others), len(others))
+    # Sorted by their other factors, the functions fall into groups within which all are paired.
+    order = np.argsort(others)
+    starts = np.searchsorted(others[order], others, "left")
+    counts = np.searchsorted(others[order], others, "right") - starts
+    ranks = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    return np.arange(len(others)).repeat(counts), order[starts.repeat(counts) + ranks]
 
 
 def kinetic_matrix(space: FlowedBasis, form: np.ndarray, rules: Sequence[Rule]) -> np.ndarray:

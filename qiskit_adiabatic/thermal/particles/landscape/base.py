@@ -132,12 +132,17 @@ class Landscape(ABC):
         accuracy = 1e-3 * min(height, self.rim - height, self.zero_points[0])
         return brentq(lambda h: self.count(region, h) - count, lowest, height, xtol=accuracy)
 
+    def omitted_reach(self, temperature: float) -> float:
+        """Return how far above the known levels :meth:`levels_above` looks."""
+        return _OMITTED_REACH * max(temperature, self.zero_points[0] / 4)
+
     def levels_above(
         self, height: float, temperature: float, num_below: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return heights that stand for all levels above one, and how many each stands for."""
-        scale = max(temperature, self.zero_points[0] / 4)
-        top = min(height + _OMITTED_REACH * scale, self.ceiling, self.rim - scale / 10)
+        reach = self.omitted_reach(temperature)
+        scale = reach / _OMITTED_REACH
+        top = min(height + reach, self.ceiling, self.rim - scale / 10)
         heights, counts = np.empty(0), np.empty(0)
         if top > height:
             edges = height + (top - height) * _OMITTED_EDGES

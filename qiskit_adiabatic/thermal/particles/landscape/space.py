@@ -16,7 +16,7 @@ from .surface import Surface
 _RAYS_PER_EDGE = {2: 9, 3: 5}  # The rays pass through a grid on the surface of a cube.
 _FIRST_RADII = {2: 240, 3: 100}
 _RADII_AROUND_A_WELL = {2: 120, 3: 60}  # from half its length to a thousand
-_GRID_POINTS = {2: 65, 3: 23}
+_GRID_POINTS = {2: 55, 3: 21}
 
 _MAX_STARTS = 96
 _MAX_RESCANS = 4

@@ -197,7 +197,10 @@ class Layout:
         landscape, temperature = self.request.landscape, self.request.temperature
         is_vague = errors > 0.02 * max(temperature, landscape.zero_points[0])
         placed = max(count, int(np.append(is_vague, True).argmax()))
-        height = landscape.height_of(placed, start=self._height)
+        # Starting this high lets one sampled region serve both of the next two steps.
+        frozen = landscape.zero_points[landscape.zero_points > self._height].sum()
+        top = max(levels[placed - 1] - frozen, self._height)
+        height = landscape.height_of(placed, start=1.1 * top + landscape.omitted_reach(temperature))
         higher, counts = landscape.levels_above(height, temperature, placed)
         # Weyl's heights leave out the zero-point energy of frozen modes.
         higher = higher + max(levels[placed - 1 : placed + 1].mean() - height, 0)

@@ -53,7 +53,7 @@ class Trial:
 
     def _for_blocks(self, solve: Callable[[np.ndarray], Any], masks: np.ndarray) -> list[Any]:
         """Apply a solver to some blocks of H. Large ones go to threads, so that Ctrl-C is heard."""
-        blocks = [self._matrix[np.ix_(mask, mask)] for mask in masks]
+        blocks = [self._matrix.compress(mask, axis=0).compress(mask, axis=1) for mask in masks]
         if max(map(len, blocks)) < _WORTH_A_THREAD:
             return [solve(block) for block in blocks]
         pool = ThreadPoolExecutor(num_threads())
