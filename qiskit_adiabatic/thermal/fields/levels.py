@@ -27,8 +27,8 @@ _FOLLOWED_PER_LEVEL, _SPARE_LEVELS = 2, 10
 _SENTINELS = 2
 # A state in the well has a harmonic energy near its height there. One in a hole has far more.
 _HOLE_RATIO = 2.0
-# The eigensolver and the skipping of weak couplings work to this share of the tolerance.
-_LEAST_CLAIM = 0.3
+# A level that met its goal early is not tested further, so at least this share of it is claimed.
+_LEAST_CLAIM = 0.6
 _ROUNDING = 1e-13
 
 

@@ -34,6 +34,7 @@ _ALWAYS_AFFORDABLE = 100_000  # products times moves, up to which every move is 
 _NEGLIGIBLE = 1e-5  # of the allowed correction, for a single product
 _WEAK = 3.0  # times the least amplitude that is tried
 _TINY = 1e-100
+_ROUNDING = 1e-15  # of an eigenvalue, relative to the largest element
 # A corrected level is off by up to a fifth of its correction in molecules and in weak fields.
 # Where the last round shows that it moves by more, three times the share that was seen is claimed.
 _LEAST_ERROR_SHARE = 0.3
@@ -147,10 +148,8 @@ class SelectedBasis:
         # Close levels may have changed places, so they are compared in ascending order.
         drifts = np.empty(len(goals))
         drifts[np.argsort(self.levels)] = abs(np.sort(self.levels) - np.sort(old_levels))
-        shrinkages = np.maximum(old_sizes - self._sizes, _SHRINKAGE * old_sizes)
-        seen_shares = drifts[is_open] / shrinkages[is_open]
-        # A level may stand still by chance, so none is trusted more than a typical one.
-        seen_shares = np.maximum(seen_shares, np.median(seen_shares))
+        drifts -= _ROUNDING * abs(self._diagonal).max()
+        seen_shares = drifts[is_open] / np.maximum(old_sizes - self._sizes, old_sizes / 2)[is_open]
         least_shares = np.maximum(_MEMORY * self._error_shares[is_open], _LEAST_ERROR_SHARE)
         self._error_shares[is_open] = np.maximum(_SAFETY * seen_shares, least_shares)
 
