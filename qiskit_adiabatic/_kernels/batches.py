@@ -46,10 +46,8 @@ class Batches:
         return aligned_zeros(count, self._num_rows).reshape(count, size, self.width)
 
     def multiply(self, v: np.ndarray, out: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Set ``out = scale * A v + shift * v + keep * out``; return the products ``v . out``.
-
-        The three rows of ``weights`` hold a number for each vector, or one for all.
-        """
+        """Set ``out = scale * A v + shift * v + keep * out``; return the products ``v . out``."""
+        # The three rows of the weights hold a number for each vector, or one for all.
         in_lanes = np.empty((3, WIDTH))
         in_lanes[:] = weights
         sums = np.empty((self._num_chunks, WIDTH))

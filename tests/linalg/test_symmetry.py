@@ -64,7 +64,9 @@ def test_the_sector_of_a_state_holds_its_whole_future(make, seed):
     operator = as_hermitian(make(6, seed))
     symmetries = Symmetries([operator])
     smallest = max(symmetries.sectors(), key=lambda sector: sector.dim)
-    state = smallest.embed(np.random.default_rng(seed).normal(size=smallest.dim), smallest.copies[-1])
+    state = smallest.embed(
+        np.random.default_rng(seed).normal(size=smallest.dim), smallest.copies[-1]
+    )
     state = state / np.linalg.norm(state)
     sector = symmetries.sector_of(state)
     assert sector.dim <= smallest.dim

@@ -119,7 +119,7 @@ def minimum_gap(
                 f'{level}. Pass sectors="all" to count every level.'
             )
         best = _GapSearch(levels, level, bar.update).run()
-    s = None if hamiltonian.problem is None else float(hamiltonian.s(best.time))
+    s = None if hamiltonian.s is None else float(hamiltonian.s(best.time))
     return MinimumGap(best.gap, best.time, level, dim, s)
 
 

@@ -213,7 +213,7 @@ def spectrum(
         hamiltonian.require_single("spectrum")
         source = SweepLevels(hamiltonian, sectors, initial_state)
         times = _as_times(times, hamiltonian.start, hamiltonian.stop)
-        s = None if hamiltonian.problem is None else read_only(hamiltonian.s(times))
+        s = None if hamiltonian.s is None else read_only(hamiltonian.s(times))
     dim = hamiltonian.dim
     num_levels = min(_DEFAULT_LEVELS, dim) if num_levels is None else num_levels
     count = _checks.integer(num_levels, "num_levels", 1, dim)

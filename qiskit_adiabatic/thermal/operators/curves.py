@@ -250,8 +250,8 @@ class _TraceSampler:
         ]
         accuracy = _QUADRATURE_SHARE * self._allowed_errors(values)
         goal = Goal(self._temperatures, values[FREE_ENERGY], accuracy, self._resolution)
-        arguments = [(self._system, trace.sector, trace.survey, job, goal) for trace, job in jobs]
-        results = self._map(run_job, arguments)
+        calls = [(self._system, trace.sector, trace.survey, job, goal) for trace, job in jobs]
+        results = self._map(run_job, calls)
         for (trace, _), (basis_rules, sample_rules) in zip(jobs, results, strict=True):
             trace.basis_rules += basis_rules
             trace.sample_rules += sample_rules

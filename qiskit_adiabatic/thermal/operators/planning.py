@@ -100,7 +100,7 @@ def first_plans(dims: Sequence[int], variances: Sequence[dict[int, float]]) -> l
         best = costs.argmin(axis=0), range(len(_PRICES))
         total_variance += (variance / counts)[best]
         choices.append((sizes[best[0], 0], counts[best]))
-    price = min(np.count_nonzero(total_variance > _AIM**2), len(_PRICES) - 1)
+    price = min(int(np.count_nonzero(total_variance > _AIM**2)), len(_PRICES) - 1)
     return [SamplingPlan(int(sizes[price]), int(counts[price])) for sizes, counts in choices]
 
 
