@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-PACKAGES = ["", ".algebra", ".annealing", ".learning", ".thermal", ".visualization"]
+PACKAGES = ["", ".algebra", ".annealing", ".circuit", ".learning", ".thermal", ".visualization"]
 
 
 def is_ours(value):

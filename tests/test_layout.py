@@ -36,3 +36,8 @@ def test_thermal_fits_do_not_load_the_libraries_of_learning():
         "print({'sklearn', 'qiskit_aer', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_no_property_takes_a_lock_that_a_fork_could_inherit():
+    pattern = re.compile(r"from functools import .*cached_property")
+    assert [str(path) for path, text in SOURCES.items() if pattern.search(text)] == []

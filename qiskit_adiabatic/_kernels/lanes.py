@@ -96,9 +96,13 @@ rint, sqrt = _elementwise("rint"), _elementwise("sqrt")
 
 
 def _typed(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Turn a code generator into a function that kernels can call, with this result type.
+    """Turn a code generator into a function that kernels can call.
 
-    With None, the result is typed like the first argument.
+    Args:
+        result: The type of the function's result. With None, it is that of the first argument.
+
+    Returns:
+        A decorator for the generator, which takes Numba's context, builder, signature and values.
     """
 
     def define(lower: Callable[..., Any]) -> Any:

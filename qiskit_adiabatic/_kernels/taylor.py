@@ -207,7 +207,7 @@ def next_step(step: float, h: float, order: int, peak: float, allowed: float) ->
 @register_jitable(error_model="numpy", _nrt=False)  # plain Python if its caller is
 def expand(
     operators: Any, norms: np.ndarray, work: Workspace, ring: np.ndarray, depth: int, allowed: float
-) -> tuple[int, float]:
+) -> tuple[Any, float]:
     """Sum the series that starts from ``ring[0]``; return its order, or -1, and its peak."""
     lengths, local, sizes = work.lengths, work.local, work.sizes
     total, spare = work.vectors[1], work.vectors[2]

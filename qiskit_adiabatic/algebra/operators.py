@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from qiskit.quantum_info import Operator, Pauli, PauliList, SparseObservable, Sp
 from scipy import linalg, sparse
 
 from .. import _checks
+from .._cached import cached_property
 from ._coordinates import to_matrices
 from .diagonalization import diagonalize
 from .paulis import NEGLIGIBLE_WEIGHT

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from qiskit.quantum_info import DensityMatrix
 
+from .._cached import cached_property
 from .._kernels.threads import one_blas_thread
 from ..algebra import OperatorLike
 from ..algebra.operators import is_operator_list, read_only
@@ -95,7 +96,7 @@ class MixtureEvolution(Evolution):
     _mixtures: tuple[Mixture, ...]
 
     @property
-    def states(self) -> np.ndarray:
+    def states(self) -> np.ndarray:  # type: ignore[misc]  # a field of the base, made lazy
         """The density matrices at all the times."""
         return self._density_matrices(0)
 

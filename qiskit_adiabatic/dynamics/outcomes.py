@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -11,6 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 
 from .. import _checks
+from .._cached import cached_property
 from ..algebra import Hermitian
 from ..algebra.paulis import PauliMasks, masks_of, to_pauli_sum, walsh_hadamard
 from ..linalg.degeneracy import tie

@@ -1,13 +1,13 @@
 """What :func:`~qiskit_adiabatic.evolve` returns."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from qiskit.quantum_info import DensityMatrix, Statevector
 
 from .. import _checks
+from .._cached import cached_property
 from .._kernels.threads import one_blas_thread
 from ..algebra import OperatorLike
 from ..algebra.operators import is_operator_list, read_only

@@ -8,13 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from operator import methodcaller
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .. import _checks
+from .._cached import cached_property
 from .._kernels.threads import one_blas_thread, spread
 from .._progress import progress_bar
 from ..algebra.operators import MAX_DENSE_DIM, Hermitian

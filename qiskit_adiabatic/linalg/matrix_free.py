@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from .. import _checks
+from .._cached import cached_property
 from .._kernels import krylov, products
 from .._kernels.threads import spread
 from ..algebra.operators import Hermitian, as_hermitian, check_dense, real_if_exact

@@ -10,13 +10,13 @@ Pauli sum. Fixing the number of ones keeps only some labels, which makes it a sp
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
+from .._cached import cached_property
 from .._kernels import subsets
 from ..algebra.operators import real_if_exact
 from ..algebra.paulis import PauliMasks, parity_signs, y_phases

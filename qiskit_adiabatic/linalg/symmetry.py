@@ -7,13 +7,13 @@ on its masks modulo 2, so the symmetries are a null space.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
+from .._cached import cached_property
 from ..algebra.operators import Hermitian
 from ..algebra.paulis import PauliMasks, parity_signs, walsh_hadamard
 from .matrix_free import MatrixFree, as_matrix_free

@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 
+from ..._cached import cached_property
 from ..synthesis import Angle
 
 # A function or a power. Its slope can be constant though it is not linear: log(2a) − log(a).

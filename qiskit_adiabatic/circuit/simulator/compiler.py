@@ -6,13 +6,13 @@ gates become one operation; so do runs of diagonal gates, and of strings that fl
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter
 from qiskit.synthesis import OneQubitEulerDecomposer
 
+from ..._cached import cached_property
 from ..._kernels.adjoint import ABOUT_P, ABOUT_Q, ABOUT_R
 from ..._kernels.adjoint_runner import AdjointRunner
 from ..._kernels.adjoint_tables import (

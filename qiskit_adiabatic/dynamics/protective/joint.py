@@ -8,13 +8,13 @@ the left and q from the right.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ... import _checks
+from ..._cached import cached_property
 from ..._kernels import pointer
 from ..._kernels.blocks import count_blocks
 from ..equations.lindblad import superoperator

@@ -1,13 +1,13 @@
 """The instantaneous levels of a system, and their populations."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import _checks
+from ..._cached import cached_property
 from ..._kernels.threads import one_blas_thread, spread
 from ..._progress import progress_bar
 from ...algebra import OperatorLike, as_hermitian

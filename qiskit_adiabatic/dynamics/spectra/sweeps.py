@@ -1,12 +1,12 @@
 """The levels of a time-dependent Hamiltonian: all of them, and those that a run can reach."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ... import _checks
+from ..._cached import cached_property
 from ...algebra.diagonalization import diagonalize
 from ...algebra.states import StateLike, as_state
 from ...linalg import Levels, LevelSolver, Sector

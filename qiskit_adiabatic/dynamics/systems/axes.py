@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit import ParameterExpression, ParameterVector
 from qiskit.quantum_info import SparsePauliOp
 
+from ..._cached import cached_property
 from ...algebra import Hermitian, as_hermitian, gell_mann_basis
 from ...algebra.operators import check_dense
 from .states import dagger

@@ -1,11 +1,11 @@
 """Arrays of states: their limits of size, and what can be measured in them."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ... import _checks
+from ..._cached import cached_property
 from ...algebra import Hermitian, OperatorLike, as_hermitian
 from ...algebra.operators import is_operator_list
 from ...algebra.states import StateLike, as_state

@@ -3,13 +3,13 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 
 from ... import _checks
+from ..._cached import cached_property
 from .durations import constant_speed, resonant, smooth_ramp
 from .parameters import Expressions, as_assignment
 from .profile import Profile, Shape, as_profile

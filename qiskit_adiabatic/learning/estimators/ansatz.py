@@ -1,7 +1,7 @@
 """The rotations and observables of an estimator's model, without its weights."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
+from ..._cached import cached_property
 from ...algebra import Hermitian, as_hermitian, operator_to_vector
 from ...circuit import HamiltonianRotationGate
 from ...circuit.gate import Angle

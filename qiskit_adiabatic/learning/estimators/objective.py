@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..._cached import cached_property
 from ..._kernels.threads import spread
 from ...circuit.primitives import PrimitiveRunner
 from .ansatz import NO_WEIGHTS, Ansatz, Shape, get_ansatz

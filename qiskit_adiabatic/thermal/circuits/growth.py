@@ -11,13 +11,13 @@ give a saddle wherever two energies are equal, and would lose a level that start
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import Operator
 
+from ..._cached import cached_property
 from ..._kernels.planes import WeightedEnergy
 from ..._lbfgs import Stall, lbfgs
 from ...circuit.simulator.decompose import rotations_of

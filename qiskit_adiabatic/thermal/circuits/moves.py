@@ -7,7 +7,7 @@ sum of the Zs. That leaves fewer angles, and lets one column carry a state of ev
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from ..._cached import cached_property
 from ..._kernels.planes import PlaneRotations, WeightedEnergy
 from ...algebra import Hermitian, as_hermitian
 from ...algebra.operators import real_if_exact

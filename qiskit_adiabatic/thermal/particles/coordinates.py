@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import _checks
+from ..._cached import cached_property
 from ...algebra.operators import read_only
 
 _LEAST_GAP = 1e-30  # from a wall at zero, so that a power of the distance does not overflow

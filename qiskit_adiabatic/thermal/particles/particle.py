@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import _checks
+from ..._cached import cached_property
 from ..._functions import is_function
 from .coordinates import Coordinates, as_points, one_per_coordinate
 from .landscape import Landscape, Surface, survey

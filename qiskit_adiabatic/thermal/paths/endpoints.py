@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import ndimage, sparse, special
 
 from ... import _checks
+from ..._cached import cached_property
 from ..._kernels.threads import spread
 from ..._progress import progress_bar
 from ..particles.coordinates import principal_axes

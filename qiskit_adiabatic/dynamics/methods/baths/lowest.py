@@ -10,13 +10,13 @@ that is resonant with a level outside, so one vector crosses each window in the 
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import orth
 
 from .... import _checks
+from ...._cached import cached_property
 from ....algebra import Hermitian
 from ....linalg import LevelSolver, MatrixFree
 from ...equations.davies import Davies, Dissipator, stacked, widest_transition

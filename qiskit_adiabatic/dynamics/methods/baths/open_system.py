@@ -1,13 +1,13 @@
 """A Hamiltonian and its baths, small enough to be held as matrices."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 
+from ...._cached import cached_property
 from ....algebra import Hermitian
 from ...equations.davies import Dissipator, Response, stacked
 from ...equations.liouvillian import as_matrix

@@ -6,7 +6,6 @@ For a density matrix, v is its entries, and ``A_k`` is i times a ``Liouvillian``
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from qiskit.quantum_info import SparsePauliOp
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
+from ...._cached import cached_property
 from ...._kernels import products
 from ...._kernels.matrices import Entries, Rows, to_rows
 from ...._kernels.products import Products

@@ -8,13 +8,13 @@ That is exact, and no time of a jump has to be searched for. Between attempts th
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 from scipy.optimize.elementwise import find_root
 
+from ...._cached import cached_property
 from ...._kernels.products import Products, zero_vectors
 from ...._kernels.trajectories import ATTEMPT, BEGIN, RECORD, Events, run_events
 from ...equations.liouvillian import as_matrix

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import BPoly, BSpline, PPoly, UnivariateSpline
 
 from .... import _checks
+from ...._cached import cached_property
 from ...._functions import call_at
 from ...._kernels.polynomials import Pieces
 from ....algebra.operators import read_only

@@ -10,7 +10,7 @@ from ..bases import MAX_FUNCTIONS, FourierBasis
 from ..family import FlowedBasis
 from ..matrices import gauss_rules
 from ..optimize import minimize_energy
-from ..request import Request, KeptStates
+from ..request import KeptStates, Request
 from .energy import energy, hamiltonian, moments
 from .layout import Layout
 from .trial import cutoff_shifts
