@@ -1,7 +1,8 @@
 """Thermal states of particles and of small operators.
 
 `fit_qvi` gets only the potential, and its time includes finding the wells, choosing the basis and
-checking convergence. In two and three dimensions its `tolerance` is the peer's. The peer is a sinc grid, diagonalised by SciPy's `eigh` in one dimension and
+checking convergence. In two and three dimensions its `tolerance` is the peer's.
+The peer is a sinc grid, diagonalised by SciPy's `eigh` in one dimension and
 by matrix-free `eigsh` in more, and is told the number of levels. The refined grid does what a user
 would: from a box of ±4 and a step of 0.7, it widens the box or shortens the step by a quarter
 until neither moves a level by the accuracy aimed for. The tuned grid is given a good box and the

@@ -40,7 +40,7 @@ def duration(seconds):
     return f"{float(f'{seconds * factor:.3g}'):g} {unit}"
 
 
-def compare(case, prepare, args=(), peers=None, target="", **columns):
+def compare(case, prepare, args=(), peers=None, **columns):
     """Return a table row that sets our warm time beside the fastest peer's.
 
     Args:
@@ -48,7 +48,6 @@ def compare(case, prepare, args=(), peers=None, target="", **columns):
         prepare: A module-level function; ``prepare(*args)`` returns the call to time.
         args: Its arguments.
         peers: Seconds by peer name, measured in this run.
-        target: The ratio or time aimed for.
         columns: Further columns, such as the accuracy reached.
     """
     seconds = best_time(prepare(*args))
@@ -58,7 +57,7 @@ def compare(case, prepare, args=(), peers=None, target="", **columns):
         row["Peers"] = "; ".join(f"{name} {duration(peers[name])}" for name in ranked)
         row["Ratio"] = f"{float(f'{peers[ranked[0]] / seconds:.3g}'):,g}×"
     first, peak, added = first_call(prepare, *args)
-    row |= {"Target": target, **columns, "First call": duration(first)}
+    row |= {**columns, "First call": duration(first)}
     return row | {"Peak memory": f"{peak:.0f} MB (+{added:.0f})"}
 
 

@@ -95,8 +95,8 @@ class MixtureEvolution(Evolution):
 
     _mixtures: tuple[Mixture, ...]
 
-    @property
-    def states(self) -> np.ndarray:  # type: ignore[misc]  # a field of the base, made lazy
+    @property  # type: ignore[misc]  # a field of the base, made lazy
+    def states(self) -> np.ndarray:
         """The density matrices at all the times."""
         return self._density_matrices(0)
 

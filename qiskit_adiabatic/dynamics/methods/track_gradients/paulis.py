@@ -69,7 +69,9 @@ class PauliEngine:
             costates[:, self._ground] += by_fidelity * corners[-1][:, self._ground]
             by_times = np.tile(2 * (costates.conj() * corners[-1]).imag @ outside, (len(times), 1))
             tolerance = _BACKWARD_SLACK * setup.tolerance / len(times)
-            for k, (leg, parts) in reversed(list(enumerate(legs))):
+            for k in reversed(range(len(legs))):
+                leg: _Leg
+                leg, parts = legs[k]
                 ends = corners[k], corners[k + 1]
                 costates, slopes, by_time = unstepped(*leg, ends, costates, parts, tolerance)
                 by_turns[self._cones[k]] += slopes
