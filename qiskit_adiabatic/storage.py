@@ -27,6 +27,7 @@ _KINDS = {
     "GaussianState": "thermal",
     "LearnedGibbsState": "thermal",
     "MeasuredState": "thermal",
+    "Measurements": "thermal",
     "OperatorState": "thermal",
     "ParticleState": "thermal",
     "SampledState": "thermal",
@@ -44,7 +45,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
     ``pass_manager``, and a ``random_state`` that is a generator, are code and load as None.
 
     Args:
-        model: A fitted classifier or regressor, a thermal state, ``Paths`` or a ``LatticeFit``.
+        model: A fitted classifier or regressor, any thermal result, or ``Measurements``.
         path: Exactly where to write; no suffix is added.
 
     Raises:

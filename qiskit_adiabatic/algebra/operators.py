@@ -162,6 +162,8 @@ def is_operator_list(value: Any) -> bool:
     """Tell a list of operators from one operator. A square table of numbers is one matrix."""
     if isinstance(value, PauliList):
         return True
+    if hasattr(value, "to_numpy"):  # a column or a table of pandas
+        value = value.to_numpy()
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         return value.ndim == 3
     if not isinstance(value, list | tuple | np.ndarray):

@@ -85,6 +85,11 @@ def fit_qml(
         if options.given():
             raise TypeError(f"Only paths take {', '.join(options.given())}.")
         return fit_counts(paths, terms, temperature, num_states, seed, progress)
+    if not isinstance(paths, Paths) and terms is not None:
+        raise TypeError(
+            f"The data must be Measurements, got {type(paths).__name__}. Wrap counts in "
+            "Measurements(...), or a sampler's result in Measurements.from_result(...)."
+        )
     if terms is not None or temperature is not None:
         raise TypeError("terms and temperature apply only to Measurements.")
     return fit_paths(paths, num_states, options, seed, progress)

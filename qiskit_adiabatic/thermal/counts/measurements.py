@@ -87,6 +87,7 @@ class Measurements:
             The measurements.
 
         Raises:
+            TypeError: If it is not the result of a V2 sampler.
             ValueError: If the bases or the register cannot be told, or a circuit ran with several
                 sets of parameter values.
 
@@ -97,6 +98,11 @@ class Measurements:
         >>> Measurements.from_result(job.result()).bases
         ('X', 'Y', 'Z')
         """
+        if not isinstance(result, Iterable):
+            raise TypeError(
+                f"result must be a V2 sampler's run(...).result(), got {type(result).__name__}. "
+                "For the counts of backend.run, use Measurements(zip(bases, result.get_counts()))."
+            )
         runs = list(result)
         if bases is None:
             bases = [run.metadata.get("circuit_metadata", {}).get("basis") for run in runs]
@@ -130,6 +136,14 @@ class Measurements:
             f"Measurements(num_qubits={self.num_qubits}, num_bases={len(self.bases)}, "
             f"num_shots={self.num_shots})"
         )
+
+    def _to_record(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        counts = [{int(k): row[k] for k in np.flatnonzero(row)} for row in record["counts"]]
+        return cls(zip(record["bases"], counts, strict=True), record["readout_errors"])
 
 
 def read_bases(bases: Iterable[Any]) -> list[str]:

@@ -1,6 +1,6 @@
 """Real polynomials in many variables, held as a table of their terms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -63,7 +63,10 @@ class Polynomial:
             ValueError: If a mode is out of range, or a term is given twice.
         """
         values: dict[tuple[int, ...], float] = {}
-        for key, value in terms.items() if hasattr(terms, "items") else terms:
+        for pair in terms.items() if hasattr(terms, "items") else terms:
+            if not isinstance(pair, Sized) or len(pair) != 2:
+                raise TypeError(f"{name} must pair modes with a number, as in ((0, 0, 1), 45.0).")
+            key, value = pair
             if isinstance(key, str) or not isinstance(key, Iterable | Integral):
                 raise TypeError(f"A key of {name} must list modes, such as (0, 0, 1), got {key!r}.")
             listed = key if isinstance(key, Iterable) else [key]

@@ -11,6 +11,8 @@ from .coordinates import one_per_coordinate
 
 # A table that repeats its first row one period later may round that row differently.
 _SAME_ROW = 1e-6
+# The step that closes a ring may be this many times the table's widest; more is a missing stretch.
+_WIDEST_CLOSING_STEP = 2.5
 
 
 class SplinePotential:
@@ -56,6 +58,8 @@ class SplinePotential:
 
 def _on_grid(x: Any, values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Return ascending axes and the values on their grid, from axes or from rows of points."""
+    if values.ndim == 2 and values.shape[1] == 1:  # one column of a data frame
+        values = values[:, 0]
     if values.ndim > 1:
         given = [_checks.real_array(axis, "x") for axis in x]
         shapes = [axis.shape for axis in given]
@@ -69,7 +73,8 @@ def _on_grid(x: Any, values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         points = _checks.real_array(x, "x")
         if points.ndim not in (1, 2) or points.shape[:1] != values.shape or not points.size:
             raise ValueError(
-                f"x must have one row for each value, got shapes {points.shape} and {values.shape}."
+                f"x must have one row for each value, got shapes {points.shape} and "
+                f"{values.shape}. Join columns with np.column_stack."
             )
         columns = list(points.reshape(len(points), -1).T)
     _checks.integer(len(columns), "The number of coordinates in x", 1, 3)
@@ -92,6 +97,11 @@ def _closed_ring(axis: np.ndarray, rows: np.ndarray, period: Any) -> tuple[np.nd
     excess = (axis[-1] - axis[0]) / period - 1
     if excess > _SAME_ROW:
         raise ValueError(f"x must span at most the period {period:g}, got {np.ptp(axis):g}.")
+    if -excess * period > _WIDEST_CLOSING_STEP * np.diff(axis).max(initial=0):
+        raise ValueError(
+            f"x spans only {np.ptp(axis):g} of the period {period:g}. Tabulate the whole ring, "
+            "repeating the values if it is symmetric, and give both in the same unit."
+        )
     if excess > -_SAME_ROW:
         if abs(rows[-1] - rows[0]).max() > _SAME_ROW * np.ptp(rows):
             raise ValueError("values must be equal at two positions that are one period apart.")

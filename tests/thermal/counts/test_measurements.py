@@ -6,6 +6,7 @@ from qiskit.primitives import StatevectorSampler
 from qiskit.quantum_info import DensityMatrix, partial_trace, random_density_matrix, state_fidelity
 from qiskit_aer.primitives import SamplerV2
 
+from qiskit_adiabatic import load, save
 from qiskit_adiabatic.thermal import Measurements, fit_qml, measurement_circuits
 from qiskit_adiabatic.thermal.counts.likelihood import Likelihood
 from tests.thermal.counts.experiments import bases_for, chain_terms, measure, turn
@@ -85,3 +86,19 @@ def test_the_likelihood_matches_plain_matrices_and_its_gradient_differences():
     step = 1e-6 * (other - rho)
     difference = (likelihood.loss(other + step)[0] - likelihood.loss(other - step)[0]) / 2
     assert np.vdot(likelihood.loss(other)[1], step).real == pytest.approx(difference, rel=1e-6)
+
+
+def test_measurements_save_and_load_and_terms_may_be_a_column(tmp_path):
+    data = Measurements({"XI": {"00": 30, "10": 70}, "ZZ": {"01": 60, "11": 40}}, [0.01, 0.02])
+    save(data, tmp_path / "counts")
+    np.testing.assert_equal(vars(load(tmp_path / "counts")), vars(data))
+    fair = Measurements({"X": {"0": 30, "1": 70}})
+    assert fit_qml(fair, terms=pd.Series(["X"])).expectation("X") == pytest.approx(-0.4, abs=1e-3)
+
+
+def test_a_job_or_a_result_in_the_wrong_place_is_named():
+    job = StatevectorSampler().run(measurement_circuits(QuantumCircuit(1)), shots=10)
+    with pytest.raises(TypeError, match=r"run\(...\).result\(\)"):
+        Measurements.from_result(job)
+    with pytest.raises(TypeError, match="from_result"):
+        fit_qml(job.result(), terms=["Z"])
