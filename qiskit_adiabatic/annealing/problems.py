@@ -29,7 +29,8 @@ def ising(h: Any = None, J: Any = None, offset: float = 0.0) -> AnnealingProblem
         h: The fields, as a list, a ``Series`` or a dictionary by variable. It may also be a whole
             ``dimod.BinaryQuadraticModel``, which is then read in spins.
         J: The couplings, as a dictionary by pairs of variables, or as a dense matrix, a sparse
-            matrix or a ``DataFrame``.
+            matrix or a ``DataFrame``. A table with the columns ``source``, ``target`` and
+            ``weight`` is read as pairs.
         offset: A constant.
 
     Returns:
@@ -64,7 +65,8 @@ def qubo(Q: Any, offset: float = 0.0) -> AnnealingProblem:
 
     Args:
         Q: A dictionary by pairs of variables, a dense matrix, a sparse matrix or a ``DataFrame``.
-            It may also be a ``dimod.BinaryQuadraticModel``, which is then read in bits.
+            A table with the columns ``source``, ``target`` and ``weight`` is read as pairs. It
+            may also be a ``dimod.BinaryQuadraticModel``, which is then read in bits.
         offset: A constant.
 
     Returns:
@@ -99,7 +101,8 @@ def maxcut(graph: Any) -> AnnealingProblem:
 
     Args:
         graph: A NetworkX or rustworkx graph; a list of edges ``(u, v)`` or ``(u, v, weight)``; a
-            dictionary of weights by edge; or a symmetric adjacency matrix. Nodes may have any
+            dictionary of weights by edge; a table with the columns ``source``, ``target`` and
+            optionally ``weight``; or a symmetric adjacency matrix. Nodes may have any
             labels, and an edge with no weight counts as 1. The nodes of a rustworkx graph are
             named by their indices.
 
@@ -107,7 +110,8 @@ def maxcut(graph: Any) -> AnnealingProblem:
         The problem, with its variables ordered as by :func:`ising`.
 
     Raises:
-        ValueError: If there is no node, a weight is not finite, or a matrix is not symmetric.
+        ValueError: If there is no node, a weight is not finite, a matrix is not symmetric, or a
+            table can be read in two ways.
 
     >>> maxcut([("a", "b"), ("b", "c"), ("c", "a", 2.5)]).minimum
     -3.5

@@ -82,18 +82,25 @@ def choose_method(
         ValueError: If it does not fit, or would ignore one of the keywords.
     """
     _checks.choice(name, "method", ["auto", *(method.name for method in METHODS)])
-    reasons = []
-    for method in METHODS:
-        if name not in ("auto", method.name):
-            continue
+    keywords = ", ".join(sorted(settings))
+    candidates = [method for method in METHODS if name in ("auto", method.name)]
+    if name == "auto":
+        candidates = [method for method in METHODS if settings.keys() <= set(method.keywords)]
+        if not candidates:
+            raise ValueError(f"No one method reads all of {keywords}; leave some out.")
+    refusals: list[str] = []
+    objections: list[str] = []  # to methods that could solve the problem, which say more
+    for method in candidates:
         ignored = sorted(settings.keys() - set(method.keywords))
-        reason = f"it would ignore {', '.join(ignored)}" if ignored else method.refusal(problem)
-        reason = reason or objection(method)
+        refusal = f"it would ignore {', '.join(ignored)}" if ignored else method.refusal(problem)
+        reason = refusal or objection(method)
         if reason is None:
             tolerance = as_tolerance(method.tolerance if tolerance is None else tolerance)
             return method, replace(problem, tolerance=tolerance)
+        reasons = refusals if refusal else objections
         reasons.append(f"method={method.name!r} does not apply: {reason}.")
-    raise ValueError(" ".join(reasons))
+    selection = f"The method follows from {keywords}, but " if name == "auto" and settings else ""
+    raise ValueError(selection + " ".join(objections or refusals))
 
 
 def spans_of(system: Any, timing: Any) -> tuple[float, np.ndarray]:

@@ -12,6 +12,7 @@ from scipy import sparse
 from .._kernels.threads import one_blas_thread
 from ..algebra.operators import check_dense
 from . import problems
+from .equations import Schrodinger
 from .methods import Method, Problem
 from .systems.hamiltonian import TimeDependentHamiltonian
 from .systems.states import check_stored
@@ -19,6 +20,7 @@ from .systems.timings import Timing
 from .systems.track import Track
 
 _CIRCUIT_TOLERANCE = 1e-9  # errors up to this pass Qiskit's test of a channel
+_DEFECT_PER_TOLERANCE = 4  # an entry of U†U has the errors of two columns; twice that is a margin
 
 
 def propagator(
@@ -82,7 +84,10 @@ def propagator(
                 matrices = chosen.unitaries(problem, **settings)
             else:
                 matrices = _images(chosen, problem, np.eye(dim) + 0j, settings).swapaxes(1, 2)
-            results = [Operator(_nearest_unitary(matrix)) for matrix in matrices]
+            # Any other equation may lose norm of itself, and that loss must stay.
+            is_unitary = type(equation) is Schrodinger
+            max_defect = math.inf if is_unitary else _DEFECT_PER_TOLERANCE * problem.tolerance
+            results = [Operator(_nearest_unitary(matrix, max_defect)) for matrix in matrices]
     return results if system.shape else results[0]
 
 
@@ -122,12 +127,14 @@ def _images(method: Method, problem: Problem, vectors: np.ndarray, settings: dic
     return method.solve(together, **settings).states[None, :, -1]
 
 
-def _nearest_unitary(matrix: np.ndarray) -> np.ndarray:
-    """Remove the solver's small loss of unitarity, which a circuit would refuse."""
+def _nearest_unitary(matrix: np.ndarray, max_defect: float) -> np.ndarray:
+    """Remove the solver's loss of unitarity, which a circuit would refuse, but no larger one."""
     identity = np.eye(len(matrix))
     for _ in range(8):  # Newton's iteration for the polar factor doubles the digits each time.
         defect = identity - matrix.conj().T @ matrix
         size = abs(defect).max()
+        if size > max_defect:
+            break
         if size > 1e-13:
             matrix = matrix + matrix @ defect / 2
         if size < 1e-7:

@@ -98,12 +98,36 @@ def test_graphs_in_every_form():
     indexed.extend_from_weighted_edge_list(edges)
     forms = [graph, nx.MultiGraph(graph), edges, iter(edges), graph.edges(data=True), indexed]
     forms += [adjacency, adjacency.tolist(), sparse.csr_array(adjacency), pd.DataFrame(edges)]
+    table = nx.to_pandas_edgelist(graph)
+    forms += [graph.edges, graph.edges(), nx.MultiGraph(graph).edges, np.array(edges)]
+    forms += [table[["weight", "source", "target"]], table.assign(length=7), table.to_dict("list")]
+    forms += [table.rename(columns=str.title), table.set_axis(["u", "v", "weight"], axis=1)]
+    forms += [nx.to_pandas_adjacency(graph)]
     for form in forms:
         problem = maxcut(form)
         assert problem.variables == (0, 1, 2, 3)
         assert_costs(
             problem, lambda x: -nx.cut_size(graph, filter(x.get, x), weight="weight"), (0, 1)
         )
+
+
+def test_square_tables_of_pairs_are_no_matrices():
+    path = pd.DataFrame({"source": [0, 1], "target": [1, 2]})
+    for form in [path, path.assign(colour="red"), np.array([["a", "b"], ["b", "c"]])]:
+        assert_allclose(maxcut(form).costs, maxcut([(0, 1), (1, 2)]).costs)
+    table = pd.DataFrame({"weight": [3, -1, 2], "source": [0, 1, 2], "target": [1, 2, 0]})
+    entries = {(0, 1): 3, (1, 2): -1, (2, 0): 2}
+    for build in [maxcut, qubo, lambda J: ising(J=J)]:
+        assert build(table).variables == (0, 1, 2)
+        assert_allclose(build(table).costs, build(entries).costs)
+
+
+def test_small_matrices_stay_matrices():
+    names = ["source", "target"]
+    loops = [[0, 3], [3, 2]]
+    forms = [[[0, 3], [3, 0]], [[0.5, 3], [3, 0]], sparse.csr_array(loops)]
+    for form in [*forms, pd.DataFrame(loops, names, names)]:
+        assert maxcut(form).costs.tolist() == [0, -3, -3, 0]
 
 
 def test_lone_nodes_are_variables_and_all_optima_are_listed():
@@ -163,6 +187,14 @@ def test_a_millikelvin_in_gigahertz():
         (lambda: qubo({"a": 1}), "pairs of variables"),
         (lambda: maxcut(np.triu(np.ones((3, 3)))), "not symmetric"),
         (lambda: maxcut([(1, 2, 3, 4)]), "An edge"),
+        (lambda: maxcut([[0, 1], [1, 2]]), "ambiguous.*nonzero diagonal"),
+        (lambda: maxcut(pd.DataFrame({"source": [0], "target": [1], "length": [2]})), "'length'"),
+        (lambda: maxcut(pd.DataFrame({"u": [0], "v": [1], "length": [2]})), "name the columns"),
+        (lambda: maxcut({"source": [0, 1], "target": [1]}), "same length"),
+        (lambda: maxcut({"source": [0, 1], "target": [1, np.nan]}), "node.*finite"),
+        (lambda: qubo(pd.DataFrame({"source": [0, 1], "target": [1, 2]})), "named 'weight'"),
+        (lambda: qubo(pd.DataFrame({"i": [0, 1, 2], "j": [1, 2, 0], "q": 0.5})), "Q is ambiguous"),
+        (lambda: ising(J=[(0, 1, 0.5), (1, 2, 0.5), (0, 2, 1)]), "J is ambiguous"),
         (lambda: from_costs([1, 2, 3]), "2, 4, 8"),
         (lambda: from_costs([1, 2], "ab"), "1 distinct"),
         (lambda: ising([1, 1]).cost([0, 1]), "one of the values"),

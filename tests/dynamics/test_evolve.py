@@ -222,6 +222,8 @@ def test_a_mixed_start_without_jumps():
         ({"times": [1], "num_points": 3}, "not both"),
         ({"observables": ["ZZ"]}, r"observables\[0\] must have 2 levels"),
         ({"method": "exact"}, "does not apply: it is for"),
+        ({"num_trajectories": 10}, r"^[^.]*num_trajectories[^.]*needs jump_operators\.$"),
+        ({"num_trajectories": 10, "num_levels": 2}, "No one method reads"),
         ({"method": "euler"}, "method must be one of"),
         ({"n_jobs": 2}, "n_jobs is for"),
         ({"seed": 0, "method": "taylor"}, "seed"),

@@ -9,6 +9,9 @@ from qiskit.quantum_info import DensityMatrix, SuperOp, random_hermitian
 
 from qiskit_adiabatic import TimeDependentHamiltonian as Sweep
 from qiskit_adiabatic import evolve, propagator
+from qiskit_adiabatic.dynamics import problems
+from qiskit_adiabatic.dynamics.equations import Equation
+from qiskit_adiabatic.dynamics.systems.terms import Term
 
 
 @pytest.mark.parametrize("dim, is_open", [(3, False), (70, False), (3, True), (9, True)])
@@ -42,3 +45,22 @@ def test_a_batch_gives_a_list():
 def test_a_huge_matrix_is_refused():
     with pytest.raises(ValueError, match="limit of 4,096"):
         propagator(Sweep(["Z" * 7], 1), jump_operators=["X" * 7])
+
+
+class Lossy(Equation):
+    name, keywords, is_mixed = "lossy", ("loss",), False
+
+    def __init__(self, dim, loss):
+        super().__init__(dim)
+        self.loss = loss
+
+    def terms(self, hamiltonian):
+        return [*hamiltonian.terms, Term(np.diag([0, -1j]), self.constant(hamiltonian, self.loss))]
+
+
+@pytest.mark.parametrize("method", ["taylor", "ode"])
+@pytest.mark.parametrize("loss", [1, 1e-7, 0])
+def test_an_equations_own_loss_of_norm_is_kept(monkeypatch, loss, method):
+    monkeypatch.setattr(problems, "EQUATIONS", [Lossy])
+    found = propagator(Sweep(["Z"], 1), loss=loss, method=method)
+    np.testing.assert_allclose(found.data, np.diag(np.exp([-1j, 1j - loss])), rtol=0, atol=2e-9)

@@ -41,8 +41,8 @@ def value_and_gradient(
     Args:
         system: A ``TimeDependentHamiltonian`` or a ``Track`` that holds Qiskit parameters.
         observable: A Hermitian operator. Or a fidelity: ``"fidelity"`` for that with the final
-            ground space; a ``Statevector`` or ``DensityMatrix`` for that with a state; a ``Gate``
-            or circuit for the process fidelity with it.
+            ground space; a ``Statevector``, ``DensityMatrix``, vector, level or label such as
+            ``"+0"`` for that with a state; a ``Gate`` or circuit for the process fidelity with it.
         values: The parameters' values, in the order of ``system.parameters`` or as a mapping. A
             row for each sample makes a batch. A timing's parameters are sorted in with the rest.
         timing: How fast a track is followed.
@@ -89,7 +89,7 @@ class Evaluator:
         parameters: The parameters of the system and its timing, in Qiskit's order.
 
     Raises:
-        ValueError: If there are none, or ``initial_state`` would be ignored.
+        ValueError: If there are none, there is a bath, or ``initial_state`` would be ignored.
     """
 
     def __init__(
@@ -103,6 +103,11 @@ class Evaluator:
         tolerance: float | None,
         progress: bool,
     ) -> None:
+        if "bath" in settings:
+            raise ValueError(
+                "A run with a bath has no gradients. Describe the noise by jump_operators, or "
+                "design without the bath and check the result with evolve."
+            )
         self.parameters: tuple[Parameter, ...] = system.parameters
         if timing is not None:
             self.parameters = union(system.parameters, timing.parameters)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from numbers import Integral, Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,11 @@ class Mean(Objective):
     def __init__(self, operator: Any, dim: int) -> None:
         self.observable = Observable(operator, dim)
         if not self.observable.is_hermitian:
-            raise ValueError("observable must be Hermitian; take its two parts one at a time.")
+            raise ValueError(
+                "observable must be Hermitian. For the fidelity with a unitary U, wrap it in a "
+                "gate, UnitaryGate(U), which optimize_schedule takes as its target. For a complex "
+                "mean, take the two Hermitian parts one at a time."
+            )
 
     def __call__(self, states: np.ndarray, fidelities: Any) -> Judgement:
         """Return ``<ψ|O|ψ>`` or ``Tr Oρ``."""
@@ -108,6 +113,8 @@ class GateFidelity(Objective):
         matrix = matrix.toarray() if hasattr(matrix, "toarray") else Operator(matrix).data
         if not _is_unitary(matrix):
             raise ValueError(f"{name} must be a unitary gate or a state.")
+        if len(matrix) > dim:
+            raise ValueError(f"{name} acts on {len(matrix)} levels, but the system has only {dim}.")
         levels = range(len(matrix)) if subspace is None else subspace
         levels = [_checks.integer(level, f"A level of {name}", 0, dim - 1) for level in levels]
         if len(set(levels)) != len(levels) or len(levels) != len(matrix):
@@ -145,9 +152,21 @@ def from_observable(observable: Any, dim: int, subspace: Sequence[int] | None) -
     _require_no_subspace(subspace)
     if isinstance(observable, str) and observable == "fidelity":
         return GroundFidelity()
-    if isinstance(observable, Statevector | DensityMatrix):
-        return StateFidelity(observable, dim, "observable")
+    if _is_state(observable):
+        return StateFidelity(observable, dim, "The state given as observable")
     return Mean(observable, dim)
+
+
+def _is_state(value: Any) -> bool:
+    """Return whether this has the form of a state, and of no operator."""
+    if isinstance(value, Statevector | DensityMatrix | Integral):
+        return True
+    if isinstance(value, str):
+        return bool(value) and set(value) <= set("01+-rl")
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(entry, Number) for entry in value)
+    shape = getattr(value, "shape", ())
+    return len(shape) == 1 or shape[1:] == (1,)
 
 
 def from_target(target: Any, dim: int, subspace: Sequence[int] | None) -> Objective:

@@ -6,6 +6,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from ..systems.hamiltonian import TimeDependentHamiltonian
+from ..systems.schedules import Schedule
 from ..systems.terms import Term
 from .liouvillian import Liouvillian, as_matrix
 
@@ -40,8 +41,21 @@ class Equation:
         """Whether the equation is a sum of constant generators with coefficients."""
         return type(self).terms is not Equation.terms
 
+    @staticmethod
+    def constant(hamiltonian: TimeDependentHamiltonian, value: float = 1.0) -> Schedule:
+        """Return a coefficient for :meth:`terms` that keeps one value.
+
+        Args:
+            hamiltonian: H(t), whose time the coefficient covers.
+            value: A real number.
+
+        Returns:
+            The coefficient.
+        """
+        return Schedule.constant(value, hamiltonian.start, hamiltonian.dependence.span.duration)
+
     def terms(self, hamiltonian: TimeDependentHamiltonian) -> Sequence[Term]:
-        """Return constant generators, each with its coefficient ``f_k``.
+        """Return constant generators, each with its coefficient ``f_k``, a real ``Schedule``.
 
         The first of them belong to ``hamiltonian.terms``, in order.
 
@@ -50,7 +64,7 @@ class Equation:
 
         Returns:
             For density matrices, the ``Liouvillian`` objects of ``ρ' = Σ f_k L_k(ρ)``. For vectors,
-            the operators of ``i ψ' = Σ f_k A_k ψ``.
+            the operators of ``i ψ' = Σ f_k A_k ψ``, which need not be Hermitian.
 
         Raises:
             NotImplementedError: If the equation has no such form.

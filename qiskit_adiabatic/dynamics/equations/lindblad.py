@@ -76,7 +76,7 @@ class Lindblad(Equation):
 
     def terms(self, hamiltonian: TimeDependentHamiltonian) -> list[Term]:
         """Return a generator for each term of H, and for each rate that none of those has."""
-        one = Schedule.constant(1.0, hamiltonian.start, hamiltonian.dependence.span.duration)
+        one = self.constant(hamiltonian)
         by_rate: dict[Schedule, list[Any]] = {}
         for (operator, _), rate in zip(self.jumps, self.rates(hamiltonian), strict=True):
             if not rate.is_constant:

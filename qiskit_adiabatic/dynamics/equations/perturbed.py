@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 from ...algebra import OperatorLike, as_hermitian
 from ..systems.hamiltonian import TimeDependentHamiltonian
-from ..systems.schedules import Schedule
 from ..systems.terms import Term
 from .lindblad import Lindblad
 from .liouvillian import Liouvillian
@@ -38,5 +37,5 @@ class Perturbed(Lindblad):
 
     def terms(self, hamiltonian: TimeDependentHamiltonian) -> list[Term]:
         """Return the terms of the Lindblad equation, and then the commutator with V."""
-        one = Schedule.constant(1.0, hamiltonian.start, hamiltonian.dependence.span.duration)
+        one = self.constant(hamiltonian)
         return [*super().terms(hamiltonian), Term(Liouvillian(self.perturbation.data), one)]

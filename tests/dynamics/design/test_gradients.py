@@ -173,6 +173,8 @@ def test_memory_does_not_follow_the_number_of_steps(monkeypatch):
     [
         (lambda: value_and_gradient(Sweep(["X"], 1), "Z", []), "no free parameters"),
         (lambda: value_and_gradient(Sweep([("X", a)], 1), LOWER, [1]), "must be Hermitian"),
+        (lambda: value_and_gradient(Sweep([("X", a)], 1), Operator(SXGate()), [1]), "in a gate"),
+        (lambda: value_and_gradient(Sweep([("X", a)], 1), [1, -1], [1]), "state.*normalised"),
         (lambda: value_and_gradient(Sweep([("X", a)], 1), "Z", [1, 2]), r"shape \(1,\)"),
         (lambda: value_and_gradient(Sweep([("X", a)], 1), "Z", [1], method="ode"), "no gradients"),
         (lambda: value_and_gradient(Sweep([("X", a**0.5)], 1), "Y", [0], initial_state=0), "by a"),
@@ -186,3 +188,21 @@ def test_memory_does_not_follow_the_number_of_steps(monkeypatch):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "dim, state, phase",
+    [
+        (2, "1", 0),
+        (2, "+", np.pi / 4),
+        (2, 1, 0),
+        (2, [0, 1], 0),
+        (3, [0, 1, 0], 0),
+        (3, np.eye(3)[1], 0),
+    ],
+)
+def test_a_state_in_any_form_gives_its_fidelity(dim, state, phase):
+    Y = np.pad([[0, -1j], [1j, 0]], (0, dim - 2))
+    value, gradient = value_and_gradient(Sweep([(Y, a)], 1), state, [0.3], initial_state=0)
+    assert value == pytest.approx(np.sin(0.3 + phase) ** 2)
+    assert gradient == pytest.approx([np.sin(2 * (0.3 + phase))])

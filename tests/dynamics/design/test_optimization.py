@@ -9,6 +9,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp
 from qiskit_adiabatic import (
     AccuracyWarning,
     ConstantSpeed,
+    OhmicBath,
     Track,
     evolve,
     optimize_schedule,
@@ -119,7 +120,8 @@ def test_running_out_of_iterations_warns():
         (Sweep(["X"], 1), {}, "no free parameters"),
         (QUBIT, {"num_knots": 5}, "num_knots is for"),
         (QUBIT, {"target": "X", "initial_state": "0"}, "leave out initial_state"),
-        (QUBIT, {"target": "XX"}, "level of target"),
+        (QUBIT, {"target": "XX"}, "4 levels, but the system has only 2"),
+        (QUBIT, {"bath": OhmicBath(0.001, 8, 0.3)}, "^A run with a bath has no gradients"),
         (QUBIT, {"target": Operator(np.ones((2, 2)))}, "unitary"),
         (QUBIT, {"target": "1", "subspace": [0, 1]}, "subspace is for"),
         (QUBIT, {"target": "1", "observable": "Z"}, "leave out target"),
