@@ -105,7 +105,7 @@ class LevelSolver:
         operators: The ``H_k``, all of one size.
 
     Attributes:
-        operators: The ``H_k``, as ``LinearOperator``s.
+        operators: The ``H_k``, each as a ``LinearOperator``.
         dim: Their number of levels.
 
     >>> from qiskit_adiabatic.algebra import as_hermitian

@@ -142,4 +142,4 @@ def _labels(bits: list[int], interpret: Interpret | None, shape: tuple[int, ...]
             f"output_shape {shape} must hold every index, but the outcome {outcomes[first]} has "
             f"the index {results[first]}."
         )
-    return np.ravel_multi_index(tuple(indices.astype(int).T), shape)
+    return np.asarray(np.ravel_multi_index(tuple(indices.astype(int).T), shape))
