@@ -1,6 +1,6 @@
 """Real polynomials in many variables, held as a table of their terms."""
 
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -63,8 +63,9 @@ class Polynomial:
             ValueError: If a mode is out of range, or a term is given twice.
         """
         values: dict[tuple[int, ...], float] = {}
-        for pair in terms.items() if hasattr(terms, "items") else terms:
-            if not isinstance(pair, Sized) or len(pair) != 2:
+        pairs: Iterable[Any] = terms.items() if hasattr(terms, "items") else terms
+        for pair in pairs:
+            if not hasattr(pair, "__len__") or len(pair) != 2:
                 raise TypeError(f"{name} must pair modes with a number, as in ((0, 0, 1), 45.0).")
             key, value = pair
             if isinstance(key, str) or not isinstance(key, Iterable | Integral):
