@@ -105,40 +105,50 @@ def reach(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Apply the operator to a vector, and return the part of the result outside the basis.
 
+    A product is a state with a definite number of quanta in each mode, and the basis is a set of
+    products. Each move, which adds fixed numbers of quanta, leads from a product to one other.
+    The new products are numbered after those of the basis, in the order in which they are met.
+
     Args:
         moves: The operator.
-        quanta: The products of the basis.
+        quanta: The products of the basis, as ``(products, modes)``.
         vector: Their amplitudes.
         num_moves: How many of the first moves to try on each product.
-        slots: An empty hash table with room for ``keys``.
-        keys: The keys of the basis, and behind them room for one more for each move tried.
+        slots: An empty hash table with room for ``keys``. It is filled here.
+        keys: The keys of the basis, and behind them room for one more for each move tried. The
+            keys of the new products are written there.
 
     Returns:
-        For each product that is reached: its amplitude, and a product of the basis and a move that
-        lead to it.
+        Three arrays with an entry for each new product: its amplitude, the row of ``quanta`` from
+        which it was first reached, and the move that led from there.
     """
     size = len(quanta)
     insert(slots, keys, size)
     amplitudes = np.empty(len(keys))
     parents = np.empty(len(keys), np.int32)
     steps = np.empty(len(keys), np.int32)
-    count = size
+    count = size  # of the products known so far
     for parent in range(size):
+        # Move 0 is the diagonal of the operator, which cannot lead out of the basis.
         for move in range(1, num_moves[parent]):
             element = _amplitude(moves, move, quanta, parent)
-            if element == 0:
+            if element == 0:  # as when the move would take more quanta than a mode has
                 continue
+            # A key is linear in the quanta (modulo 2⁶⁴), so where quanta add, keys add.
             key = keys[parent] + moves.keys[move]
             slot = _slot(slots, keys, key)
-            if slots[slot] == EMPTY:
+            is_new = slots[slot] == EMPTY
+            if is_new:
                 slots[slot] = count
                 keys[count] = key
                 amplitudes[count] = 0
                 parents[count] = parent
                 steps[count] = move
                 count += 1
-            if slots[slot] >= size:
-                amplitudes[slots[slot]] += element * vector[parent]
+            reached = slots[slot]
+            is_outside_basis = reached >= size
+            if is_outside_basis:
+                amplitudes[reached] += element * vector[parent]
     return amplitudes[size:count], parents[size:count], steps[size:count]
 
 

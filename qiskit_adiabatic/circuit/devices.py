@@ -131,7 +131,8 @@ class ReadyCircuit:
         """Return the values of ``circuit.parameters``, with a row for each sample."""
         if self._angles is not None:
             angles = self._angles.values(samples, np.empty(0))
-            sines, cosines = np.sin(angles), np.cos(angles)
+            sines = np.sin(angles)
+            cosines = np.cos(angles)
             rests = np.arctan2(abs(sines), abs(cosines))
             negative = sines * cosines < 0
             flips = np.pi * (negative if self._has_rx else ~negative)
@@ -140,12 +141,15 @@ class ReadyCircuit:
         return samples[:, self._order]
 
     def _folded(self, circuit: QuantumCircuit, added: ParameterVector) -> QuantumCircuit:
-        folded, unused = circuit.copy_empty_like(), iter(added)
+        folded = circuit.copy_empty_like()
+        unused = iter(added)
         for item in circuit.data:
             if item.name != "rzz":
                 folded.append(item)
                 continue
-            rest, flip, half_turn = next(unused), next(unused), next(unused)
+            rest = next(unused)
+            flip = next(unused)
+            half_turn = next(unused)
             self._append_flip(folded, flip, item.qubits[0])
             folded.rzz(rest, *item.qubits)
             self._append_flip(folded, flip, item.qubits[0])

@@ -123,7 +123,9 @@ def estimate(
     if ancillas:
         circuit = preparation(weights, rotation, ancillas=True)
         observable = observable.apply_layout(list(range(rotation.num_qubits)), circuit.num_qubits)
-        flips, values, weights = (), np.empty((1, 0)), np.ones(1)
+        flips = ()
+        values = np.empty((1, 0))
+        weights = np.ones(1)
     else:
         circuit, flips, values = from_basis_states(rotation)
         kept = weights > _UNMEASURED_WEIGHT / len(weights)
@@ -131,7 +133,8 @@ def estimate(
     paulis, coefficients = pauli_table([observable])
     runner = PrimitiveRunner(primitive, circuit, paulis, flips, pass_manager)
     means, variances = runner.weighted_sum(values, coefficients[:, 0])
-    mean, variance = weights @ means, weights**2 @ variances
+    mean = weights @ means
+    variance = weights**2 @ variances
     if num_samples == 1:
         variance = np.inf  # One draw says nothing of the spread between the states.
     elif num_samples is not None:

@@ -107,9 +107,11 @@ def with_exact_preparations(circuit: QuantumCircuit) -> QuantumCircuit:
 
 def _mended(circuit: QuantumCircuit, used: set[Qubit]) -> QuantumCircuit | None:
     """Return a mended copy, or None if there is no need. ``used`` qubits may have left ``|0>``."""
-    result, changed = circuit.copy_empty_like(), False
+    result = circuit.copy_empty_like()
+    changed = False
     for item in circuit.data:
-        inner, on_zero = None, used.isdisjoint(item.qubits)
+        inner = None
+        on_zero = used.isdisjoint(item.qubits)
         if isinstance(item.operation, Initialize):
             if not on_zero:
                 result.reset(item.qubits)
@@ -143,8 +145,10 @@ def _align(spinors: np.ndarray, tilt: float) -> tuple[list[_Step], np.ndarray]:
         return _align_one(zero, one, tilt)
     half = len(spinors) // 2
     low, high = spinors[:half], spinors[half:]  # where the highest control is 0, and 1
-    low_norms, high_norms = _norms(low), _norms(high)
-    low_units, high_units = _scaled(low, low_norms), _scaled(high, high_norms)
+    low_norms = _norms(low)
+    high_norms = _norms(high)
+    low_units = _scaled(low, low_norms)
+    high_units = _scaled(high, high_norms)
     heavier = np.where((low_norms >= high_norms)[:, None], low_units, high_units)
     pair_norms = np.hypot(low_norms, high_norms)[:, None]
 
@@ -174,7 +178,9 @@ def _align_one(zero: complex, one: complex, tilt: float) -> tuple[list[_Step], n
     azimuth = math.remainder(relative_phase, math.pi)  # RY takes care of a sign.
     sign = math.copysign(1, math.cos(relative_phase - azimuth))
     turn = tilt - 2 * math.atan2(sign * abs(one), abs(zero))
-    cosine, sine, phase = math.cos(turn / 2), math.sin(turn / 2), cmath.exp(0.5j * azimuth)
+    cosine = math.cos(turn / 2)
+    sine = math.sin(turn / 2)
+    phase = cmath.exp(0.5j * azimuth)
     matrix = [[cosine * phase, -sine / phase], [sine * phase, cosine / phase]]
     return [("rz", -azimuth), ("ry", turn)], np.array([matrix])
 

@@ -71,7 +71,8 @@ class PrimitiveRunner:
             kind = type(primitive).__name__
             raise TypeError(f"primitive must be a V2 estimator or sampler, got {kind}.")
         self._primitive = primitive
-        device, parameters = Device.of(primitive), list(parameters)
+        device = Device.of(primitive)
+        parameters = list(parameters)
         last = _LAST_PLANS.get(primitive) if pass_manager is None else None
         if (
             last is not None

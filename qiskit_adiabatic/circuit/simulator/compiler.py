@@ -264,7 +264,8 @@ class _Compiler:
     def _write_diagonal(self) -> None:
         if self._diagonal:
             self._write(_commuting_operation(self._diagonal))
-        self._diagonal, self._diagonal_masks = [], set()
+        self._diagonal = []
+        self._diagonal_masks = set()
 
 
 def _pair_operation(spins: list[_Spin], q: int) -> PairOperation:
@@ -313,7 +314,8 @@ def _with_tables(readout: Readout, size: int) -> Readout:
     keys = 2 * (outputs * size + x) + np.bitwise_count(x & z) % 2
     _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
     num_tables = min(np.sum(counts >= _MIN_TABLED_TERMS), max(_MAX_TABLED_ENTRIES // size, 1))
-    terms, kept = readout.terms.copy(), np.ones(len(x), bool)
+    terms = readout.terms.copy()
+    kept = np.ones(len(x), bool)
     tables: list[np.ndarray] = []
     for group in np.argsort(-counts)[:num_tables]:
         members = np.flatnonzero(groups == group)

@@ -119,7 +119,8 @@ class Outcomes(NamedTuple):
 
 def within_light_cone(steps: list[Step], measured: list[int]) -> list[Step]:
     """Return the steps that can affect the measured qubits. The others cancel in ⟨ψ|O|ψ⟩."""
-    cone, kept = set(measured), []
+    cone = set(measured)
+    kept = []
     for step in reversed(steps):
         if not cone.isdisjoint(step.qubits):
             cone.update(step.qubits)

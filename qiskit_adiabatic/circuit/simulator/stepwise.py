@@ -72,7 +72,8 @@ class StepwiseCircuit:
         """Return the outputs, and each sample's gradient of their sum with these weights."""
         values = self._formulas.values(inputs, weights)
         cotangents = np.broadcast_to(cotangents, (len(inputs), cotangents.shape[1]))
-        outputs, slopes = np.empty(cotangents.shape), np.zeros_like(values)
+        outputs = np.empty(cotangents.shape)
+        slopes = np.zeros_like(values)
         for rows in self._chunks(len(inputs)):
             states = self._forward(values[rows])
             outputs[rows] = self._measurement.outputs(states)
@@ -133,7 +134,8 @@ class _Gate:
         """Return ψ and λ before the gate, and add to the slopes of its columns."""
         own, shape = values[:, self._columns], states.shape
         inverses = self.matrices(own).conj().mT
-        before, adjoints = inverses @ self._columnwise(states), self._columnwise(adjoints)
+        before = inverses @ self._columnwise(states)
+        adjoints = self._columnwise(adjoints)
         if own.size:
             slopes[:, self._columns] += self.slopes(own, before, adjoints)
         return self._restored(before, shape), self._restored(inverses @ adjoints, shape)

@@ -207,11 +207,13 @@ class _Leg:
             fractions: How much of that sample's time has passed, ascending within each sample.
         """
         # Places are numbered: first the start of each sample, then the points.
-        num_starts, profile = len(self._durations), self._job.timing.profile
+        num_starts = len(self._durations)
+        profile = self._job.timing.profile
         reached = np.append(np.zeros(num_starts), fractions)
         known = np.concatenate([self._start.amplitudes, self._start.amplitudes[samples]])
         for points, origins in _hops(samples, num_starts, not profile.is_constant, self._job.size):
-            owners, places = samples[points], num_starts + points
+            owners = samples[points]
+            places = num_starts + points
             spans = np.column_stack([reached[origins], reached[places]])
             known[places] = self._advance(owners, known[origins], spans)
             whole = self._rotation.pick(owners)

@@ -1,11 +1,15 @@
 """Follow wide tracks of Pauli rotations from a diagonal Hamiltonian, without dense frames.
 
-In the turning frame an axis is a product of the earlier rotations, itself, and their inverses.
+A track turns the Hamiltonian by one rotation after another, H(t) = U(t) H₀ U(t)†. The turning frame
+follows U(t)†ψ instead of ψ. There H₀ stays diagonal, and the rotation under way adds a field along
+its axis. In that frame an axis is a product of the earlier rotations, itself, and their inverses.
 Each of those factors only mixes pairs of amplitudes.
+
+A rotation's light cone is itself and those earlier rotations that may fail to commute with its
+axis, directly or through one another. All the others cancel against their inverses.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -57,32 +61,75 @@ def follow_paulis(
     tolerance: float,
     progress: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each sample's final state vector and fidelity, from one state vector."""
+    """Evolve a state vector along a track, for each sample of its angles.
+
+    The work is done in the turning frame, where H is always the diagonal H₀ that it starts as.
+
+    Args:
+        track: Rotations about Pauli strings, which :func:`diagonal_of` accepts.
+        timing: How an angle grows in time, and whether counterdiabatic driving is added.
+        durations: The time that each rotation takes, as ``(rotations, samples)``.
+        start: The state vector from which all samples start.
+        tolerance: The error allowed in each rotation, if its speed is not constant.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The final states in the laboratory frame, as ``(samples, D)``, and their fidelities, which
+        are their weights in the ground space of the final Hamiltonian.
+    """
     diagonal = diagonal_of(track)
     assert diagonal is not None
     strings, weights = strings_of(track)
-    angles, totals = track.angle_table * weights[:, None], durations.sum(axis=0)
+    angles = track.angle_table * weights[:, None]
+    total_times = durations.sum(axis=0)
     if timing.counterdiabatic:
-        amplitudes = np.exp(-1j * np.outer(totals, diagonal)) * start
+        # The driving cancels the field that turning adds, so each level only gains its phase.
+        amplitudes = np.exp(-1j * np.outer(total_times, diagonal)) * start
     else:
+        # The middle of the spectrum gives only a global phase, and would lengthen the series.
         centre = (diagonal.max() + diagonal.min()) / 2
-        amplitudes = np.exp(-1j * centre * totals)[:, None] * start
+        levels = diagonal - centre
+        amplitudes = np.exp(-1j * centre * total_times)[:, None] * start
         with progress_bar(len(strings), "Rotations", progress) as bar:
             for k, (times, cone) in enumerate(zip(durations, light_cones(strings), strict=True)):
-                leg = partial(
-                    stepped, diagonal - centre, strings[cone], angles[cone], times, amplitudes
-                )
-                phase = (times * np.ptp(diagonal) + abs(angles[k])).max()
-                amplitudes = shaped(partial(_columns, leg), timing.profile, phase, tolerance)[
-                    ..., 0
-                ]
+                largest_phase = (times * np.ptp(diagonal) + abs(angles[k])).max()
+                run = _rotation_in_steps(levels, strings[cone], angles[cone], times, amplitudes)
+                # This takes finer and finer steps along the profile, until the states converge.
+                columns = shaped(run, timing.profile, largest_phase, tolerance)
+                amplitudes = columns[..., 0]
                 bar.update()
     ground = ground_levels(diagonal)
-    return rotated(strings, angles, amplitudes), (abs(amplitudes[:, ground]) ** 2).sum(axis=1)
+    laboratory_states = rotated(strings, angles, amplitudes)
+    fidelities = (abs(amplitudes[:, ground]) ** 2).sum(axis=1)
+    return laboratory_states, fidelities
 
 
-def _columns(step: Callable, shares: np.ndarray) -> np.ndarray:
-    return step(shares[0])[..., None]
+def _rotation_in_steps(
+    levels: np.ndarray,
+    strings: np.ndarray,
+    angles: np.ndarray,
+    durations: np.ndarray,
+    amplitudes: np.ndarray,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that makes one rotation in equally long steps, each at a constant speed.
+
+    Args:
+        levels: The diagonal of H₀, centred on zero.
+        strings: The masks ``(x, z)`` of the axes in the light cone. The rotation's own comes last.
+        angles: Their angles, as ``(strings, samples)``.
+        durations: The time that the rotation takes, for each sample.
+        amplitudes: The states before it, in the turning frame, as ``(samples, D)``.
+
+    Returns:
+        A function from the share of the angle that each step covers, as ``(1, steps)``, to the
+        states after the rotation, as ``(samples, D, 1)``. ``shaped`` needs these shapes.
+    """
+
+    def run(shares: np.ndarray) -> np.ndarray:
+        after = stepped(levels, strings, angles, durations, amplitudes, shares[0])
+        return after[..., None]
+
+    return run
 
 
 def ground_levels(diagonal: np.ndarray) -> np.ndarray:
@@ -115,5 +162,6 @@ def _light_cone(strings: np.ndarray) -> list[int]:
     for k, (other_x, other_z) in reversed(list(enumerate(earlier))):
         if x & other_z or z & other_x:
             cone.append(k)
-            x, z = x | other_x, z | other_z
+            x = x | other_x
+            z = z | other_z
     return cone[::-1]

@@ -19,7 +19,8 @@ _FEWEST_STEPS = 100  # how many steps' errors are taken to add up, beside one fo
 
 
 def _solve(problem: Problem) -> Solution:
-    record, initial = Record(problem), problem.initial_states()
+    record = Record(problem)
+    initial = problem.initial_states()
     # A closed track needs no control fields, which would limit its size.
     is_closed_track = problem.is_track and isinstance(problem.equation, Schrodinger)
     with progress_bar(problem.num_samples, "Evolving", problem.progress) as bar:

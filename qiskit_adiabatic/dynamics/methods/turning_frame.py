@@ -100,7 +100,8 @@ def _open_refusal(problem: Problem) -> str | None:
 
 def _solve_open(problem: Problem) -> Solution:
     track, dim = problem.system, problem.system.dim
-    simulator, durations = _simulator(problem), durations_of(track, problem.timing)
+    simulator = _simulator(problem)
+    durations = durations_of(track, problem.timing)
     states = np.empty((problem.num_samples, 1, dim, dim), complex)
     fidelities = np.empty((problem.num_samples, 1))
     # Samples that share their steps should need about as many, so they are sorted by duration.

@@ -50,14 +50,16 @@ class FreeEnergy:
         """Return βF and its gradient by the values."""
         angles = values[: self._num_angles]
         energies, slopes = self._engine.gradients(self._inputs, angles, np.array([[beta]], float))
-        scaled, slopes = beta * energies[:, 0], slopes[:, self._inputs.shape[1] :]
+        scaled = beta * energies[:, 0]
+        slopes = slopes[:, self._inputs.shape[1] :]
         if self._bits is None:  # By hand, since a general softmax costs more than a small circuit.
             lowest = scaled[scaled.argmin()]
             odds = np.exp(lowest - scaled)
             total = odds.sum()
             return lowest - np.log(total), odds.dot(slopes) / total
         log_p = self.log_weights(values, scaled)
-        p, costs = np.exp(log_p), log_p + scaled
+        p = np.exp(log_p)
+        costs = log_p + scaled
         by_log_odds = (p * (costs - p @ costs)) @ self._bits
         return p @ costs, np.r_[p @ slopes, by_log_odds]
 
@@ -91,10 +93,8 @@ def fit_angles(
     assert best is not None
     excess, values, number = best
     angles = values[: circuits[number].num_parameters]
-    bound, energies = (
-        circuits[number].assign_parameters(angles),
-        objectives[number].energies(values),
-    )
+    bound = circuits[number].assign_parameters(angles)
+    energies = objectives[number].energies(values)
     basis = KnownBasis(bound, Operator(bound).data, energies)
     return FittedCircuit(basis, objectives[number].log_weights(values, energies), excess, angles)
 

@@ -94,7 +94,8 @@ def fit_circuit_qvi(
         circuits or is_limited or weights == "product"
     )
     if tolerance is None:
-        sizes, defaults = list(_DEFAULT_TOLERANCES), list(_DEFAULT_TOLERANCES.values())
+        sizes = list(_DEFAULT_TOLERANCES)
+        defaults = list(_DEFAULT_TOLERANCES.values())
         tolerance = np.exp(np.interp(hamiltonian.num_qubits, sizes, np.log(defaults)))
     tolerance = _checks.positive(tolerance, "tolerance")
 

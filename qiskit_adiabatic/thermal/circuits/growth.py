@@ -83,7 +83,8 @@ class GrownCircuit:
         self, additions: list[tuple[int, int]], rng: np.random.Generator
     ) -> "GrownCircuit":
         """Return the circuit with each (place, move) put in, at small random angles."""
-        numbers, angles = list(self.numbers), self.angles
+        numbers = list(self.numbers)
+        angles = self.angles
         for place, number in sorted(additions, reverse=True):
             numbers.insert(place, number)
             new = rng.normal(0, _NEW_ANGLES, len(self.pool.axis_numbers[number]))

@@ -70,7 +70,8 @@ def _brickwork(flips: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the distinct non-empty sets of qubits, in rounds of disjoint ones."""
     waiting = [row for row in np.unique(flips, axis=0) if row.any()]
     while waiting:
-        busy, later = np.zeros(flips.shape[1], bool), []
+        busy = np.zeros(flips.shape[1], bool)
+        later = []
         for row in waiting:
             if (busy & row).any():
                 later.append(row)

@@ -41,7 +41,8 @@ class QubitNetwork:
     def refit(self, qubit: int, parents: int) -> tuple[np.ndarray, float]:
         """Return a qubit's best log-factor for these parents, with the rest fixed, and F/T then."""
         others = self._log_factors.sum(axis=0) - self._log_factors[qubit]
-        odds, costs = np.exp(others), self.energies + others
+        odds = np.exp(others)
+        costs = self.energies + others
         cases = self._states & (parents | 1 << qubit)
         mean_costs = np.bincount(cases, odds * costs)[cases] / np.bincount(cases, odds)[cases]
         logits = mean_costs[self._states ^ 1 << qubit] - mean_costs

@@ -184,13 +184,15 @@ def _moves(
     terms: SparsePauliOp, matrix: sparse.csr_array, pairs: Collection[Pair], symmetric: bool
 ) -> Iterator[Move]:
     """Yield the moves on single qubits, then on each pair, with its dressed forms."""
-    real, num_qubits = is_real(terms), terms.num_qubits
+    real = is_real(terms)
+    num_qubits = terms.num_qubits
     flips = flip_span(flips_of(terms))
     local_flips = {1 << qubit for qubit in range(num_qubits)} | {1 << a | 1 << b for a, b in pairs}
     rows, columns = matrix.nonzero()
     keeps_sum = np.array_equal(np.bitwise_count(rows), np.bitwise_count(columns))
     if not symmetric or flip_span(flips & local_flips) != flips:  # Or parts could not be reached.
-        flips, keeps_sum = local_flips | {0}, False
+        flips = local_flips | {0}
+        keeps_sum = False
 
     def strings(qubits: tuple[int, ...], letters: str = "IXYZ") -> list[str]:
         """The strings on these qubits whose rotations keep the symmetries."""

@@ -18,8 +18,9 @@ from .wells import check_wells
 TOLERANCE = 3e-6  # a few hundredths of a wavenumber, in a small molecule
 MAX_STATES = 1000
 _LISTED_HARMONIC_LEVELS = 100
-# Anharmonicity crowds a molecule's levels, so the rank is chosen for slightly lower frequencies.
-_CROWDING = 0.97
+# A molecule's bonds soften as they stretch, so its levels lie a few percent closer than harmonic
+# ones, and more of them are warm. They are counted with the frequencies lowered by this factor.
+_ANHARMONIC_SOFTENING = 0.97
 
 
 class TooManyLevelsError(ValueError):
@@ -67,16 +68,38 @@ def _fit_quadratic(
 
 
 def _needed_rank(frequencies: np.ndarray, temperature: float, tolerance: float) -> int:
-    """Return how many levels of these modes leave out less than ``tolerance``, in whole ties."""
-    tails = harmonic.tail_weights(_CROWDING * frequencies, temperature, MAX_STATES)
+    """Estimate the rank, which is the number of levels that the thermal state must keep.
+
+    The estimate treats the modes as harmonic. It is rounded up so that a set of degenerate levels
+    is kept whole, since keeping only some of them would break the molecule's symmetry.
+
+    Args:
+        frequencies: The quantum ħω of each normal mode.
+        temperature: The temperature, in the same unit.
+        tolerance: The most Boltzmann weight that the levels left out may have together.
+
+    Returns:
+        The number of levels.
+
+    Raises:
+        TooManyLevelsError: If ``MAX_STATES`` levels are not enough.
+    """
+    softened = _ANHARMONIC_SOFTENING * frequencies
+    # Entry n is the weight that is left out if the lowest n + 1 levels are kept.
+    tails = harmonic.tail_weights(softened, temperature, MAX_STATES)
     if tails[-1] > tolerance:
         raise TooManyLevelsError(
             f"At temperature {temperature:g}, even {MAX_STATES:,} levels leave out {tails[-1]:.1g} "
             f"of the weight, and tolerance is {tolerance:.1g}. Use thermodynamics or sample_paths, "
             "which need no levels, or give num_states."
         )
-    gaps = lowest_products(frequencies, MAX_STATES) @ frequencies
-    return whole_count(gaps, int(np.sum(tails > tolerance)) + 1, tie(0.0, gaps[-1]))
+    fewest = int(np.sum(tails > tolerance)) + 1
+    quanta = lowest_products(
+        frequencies, MAX_STATES
+    )  # a row for each level, a column for each mode
+    excitation_energies = quanta @ frequencies
+    degenerate_within = tie(0.0, excitation_energies[-1])
+    return whole_count(excitation_energies, fewest, degenerate_within)
 
 
 def _as_state(

@@ -95,7 +95,9 @@ def fit_flow(field: ForceField) -> LinearFlow:
             step /= 2
         else:
             break
-        flow, curvature, energy = trial, trial_curvature, energy - gain
+        flow = trial
+        curvature = trial_curvature
+        energy = energy - gain
         if gain < _CONVERGED * flow.frequencies.min() or not np.isfinite(energy):
             break
     _, _, wanted = field.potential.gaussian_averages(flow.center, flow.covariance)

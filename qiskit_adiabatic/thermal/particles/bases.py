@@ -13,6 +13,8 @@ from ... import _checks
 
 MAX_FUNCTIONS = 6000
 _RESCALE_EVERY = 16  # steps of a recurrence, over which it cannot overflow
+# Smaller exponentials count as zero. Subnormal numbers, below exp(−708), would slow all algebra.
+_LOWEST_EXPONENT = -600
 
 
 class Extent(NamedTuple):
@@ -204,7 +206,8 @@ class JacobiBasis(Basis):
     @staticmethod
     def _functions(size: int, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the polynomials and their slopes, which vanish beyond the walls."""
-        t, inside = np.clip(2 * u, -1, 1), abs(u) <= 0.5
+        t = np.clip(2 * u, -1, 1)
+        inside = abs(u) <= 0.5
         n = np.arange(size + 1)
         couplings = np.sqrt(n * (n + 4) / ((2 * n + 3) * (2 * n + 5)))
         p = _recurrence(t, np.zeros(size + 1), couplings, np.full(len(t), math.log(15 / 8) / 2))
@@ -295,16 +298,20 @@ def _recurrence(
     The exponential is kept apart from the polynomial, as it underflows where that is huge.
     """
     values = np.empty((len(diagonal), len(u)))
-    previous, current, exponent = np.zeros_like(u), np.ones_like(u), log_first
+    previous = np.zeros_like(u)
+    current = np.ones_like(u)
+    exponent = log_first
     for start in range(0, len(values), _RESCALE_EVERY):
         block = values[start : start + _RESCALE_EVERY]
         for n in range(start, start + len(block)):
             if n:
                 following = (u - diagonal[n - 1]) * current - couplings[n - 1] * previous
-                previous, current = current, following / couplings[n]
+                previous = current
+                current = following / couplings[n]
             values[n] = current
-        block *= np.exp(exponent) * (exponent > -600)  # Subnormal numbers would slow all algebra.
+        block *= np.where(exponent <= _LOWEST_EXPONENT, 0.0, np.exp(exponent))
         scale = abs(current) + abs(previous)
-        previous, current = previous / scale, current / scale
+        previous = previous / scale
+        current = current / scale
         exponent = exponent + np.log(scale)
     return values

@@ -76,8 +76,10 @@ def _suited(
     given: Basis | None, coordinates: Coordinates, axis: int, cloud: np.ndarray | None
 ) -> Basis:
     """Return the basis of one coordinate, or raise if the given one does not obey its walls."""
-    low, high = float(coordinates.lower[axis]), float(coordinates.upper[axis])
-    feels_low, feels_high = math.isfinite(low), math.isfinite(high)
+    low = float(coordinates.lower[axis])
+    high = float(coordinates.upper[axis])
+    feels_low = math.isfinite(low)
+    feels_high = math.isfinite(high)
     if cloud is not None and not (given and given.is_pinned):
         x = cloud[:, axis]
         feels_low = x.min() - low < _FAR_WALL * np.ptp(x)
@@ -92,12 +94,14 @@ def _suited(
         suited = JacobiBasis(size, center=(low + high) / 2, width=high - low)
     elif feels_low or feels_high:
         kind = LaguerreBasis
-        wall, width = low if feels_low else high, given.width if given else None
+        wall = low if feels_low else high
+        width = given.width if given else None
         suited = LaguerreBasis(size, center=wall, width=width, mirrored=not feels_low)
     elif given and not given.is_pinned:
         return given
     else:
-        kind, suited = HermiteBasis, HermiteBasis()
+        kind = HermiteBasis
+        suited = HermiteBasis()
     if given is None or given == suited:
         return suited
     if not isinstance(given, kind):
@@ -198,7 +202,8 @@ class FlowedBasis:
         pinned = np.flatnonzero([each.is_pinned for each in bases])
         free[pinned] = free[:, pinned] = False
 
-        origin, frame = np.linalg.solve(axes, centres), axes / reaches[:, None]
+        origin = np.linalg.solve(axes, centres)
+        frame = axes / reaches[:, None]
         bijection = Bijection(origin, frame, radii, knots, width, table, free)
         return cls(tuple(map(type, bases)), indices, bijection)
 

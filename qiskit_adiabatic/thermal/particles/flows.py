@@ -9,6 +9,18 @@ from ... import _checks
 _KNOT_SPAN = 1.3  # in half-widths of the region that the basis covers
 _SLIGHT = 0.01  # a change in a parameter that costs a large basis nothing
 _MAX_NEWTON_STEPS = 20
+# The table that inverts a warp, in widths of a tanh term.
+_TANH_REACH = 8  # A term is flat beyond this, and the map is linear from there on.
+_TABLE_STEP = 0.125
+_TABLE_END = 1e6  # One distant point on each side covers the linear part.
+_LAST_NEWTON_STEP = 1e-8  # The error that it leaves is about its square, which is rounding.
+# Limits on the parameters. A positive slope and weights that are not negative keep a warp rising.
+_STRETCH_LIMITS = (0.2, 5)  # on the diagonal of the mixing matrix
+_SHEAR_LIMITS = (-1, 1)  # off its diagonal
+_OFFSET_LIMITS = (-2, 2)
+_SHIFT_LIMITS = (-20, 20)
+_SLOPE_LIMITS = (0.02, 20)
+_WEIGHT_LIMITS = (0, 20)
 
 
 @dataclass(frozen=True)
@@ -114,19 +126,21 @@ class Bijection:
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Return limits on the free parameters, within which the map stays a bijection."""
-        columns, on_diagonal = self.columns, np.eye(self.dim, dtype=bool)
+        columns = self.columns
+        on_diagonal = np.eye(self.dim, dtype=bool)
         limits = np.empty((*self.table.shape, 2))
-        limits[:, columns.mixing] = np.where(on_diagonal[..., None], (0.2, 5), (-1, 1))
-        limits[:, columns.offset] = -2, 2
-        limits[:, columns.shift] = -20, 20
-        limits[:, columns.slope] = 0.02, 20
-        limits[:, columns.weights] = 0, 20
+        limits[:, columns.mixing] = np.where(on_diagonal[..., None], _STRETCH_LIMITS, _SHEAR_LIMITS)
+        limits[:, columns.offset] = _OFFSET_LIMITS
+        limits[:, columns.shift] = _SHIFT_LIMITS
+        limits[:, columns.slope] = _SLOPE_LIMITS
+        limits[:, columns.weights] = _WEIGHT_LIMITS
         lower, upper = limits[self.free].T
         return lower, upper
 
     def symmetrized(self) -> "Bijection":
         """Return the map with slight skews removed, so that it keeps a potential's mirrors."""
-        columns, table = self.columns, self.table.copy()
+        columns = self.columns
+        table = self.table.copy()
         is_slight_shear = (abs(self.mixing) < _SLIGHT) & ~np.eye(self.dim, dtype=bool)
         table[:, columns.mixing][is_slight_shear] = 0
         for row in table:
@@ -170,15 +184,16 @@ class Bijection:
         shift, slope, *weights = self.radii[axis] * self.table[axis, self.columns.warp]
         if not any(weights):
             return (u - shift) / slope
-        # In widths: a tanh term is flat beyond 8, and the map is linear from there on.
-        steps = np.arange(self.knots[0] / self.width - 8, self.knots[-1] / self.width + 8, 0.125)
-        samples = self.width * np.concatenate([[-1e6], steps, [1e6]])
+        first = self.knots[0] / self.width - _TANH_REACH
+        last = self.knots[-1] / self.width + _TANH_REACH
+        steps = np.arange(first, last, _TABLE_STEP)
+        samples = self.width * np.concatenate([[-_TABLE_END], steps, [_TABLE_END]])
         z = np.interp(u, self.warp(axis, samples)[0], samples)
         for _ in range(_MAX_NEWTON_STEPS):
             value, slope = self.warp(axis, z)
             step = (value - u) / slope
             z = z - step
-            if abs(step).max() < 1e-8 * self.width:
+            if abs(step).max() < _LAST_NEWTON_STEP * self.width:
                 break
         return z
 

@@ -29,6 +29,9 @@ _PIECES, _MAX_DEPTH = 8, 13  # A rough panel is cut into 8, at most 13 times: to
 USUAL_EXCESS = 1.4
 _CACHED_SIZES = 200
 _VALUES_AT_ONCE = 2**20
+# A Fourier box spans −½ ≤ u ≤ ½. The band beside each of its walls is a hundredth of that.
+_BAND_HALF_WIDTH = 0.005
+_BAND_CENTRE = 0.495
 
 
 class Rule(NamedTuple):
@@ -65,7 +68,8 @@ def even_rules(space: FlowedBasis, points: int) -> list[Rule]:
     """Return midpoint rules. On a kink, many even points do far better than Gauss's."""
     rules = []
     for kind, size in zip(space.kinds, space.sizes, strict=True):
-        reach, count = kind._extent(size).reach, max(points, 3 * size)
+        reach = kind._extent(size).reach
+        count = max(points, 3 * size)
         nodes, stretch = kind._unfold(size, np.linspace(-reach, reach, 2 * count + 1)[1::2])
         rules.append(_rule_at(kind, size, nodes, stretch * 2 * reach / count))
     return rules
@@ -82,7 +86,8 @@ def panels(function: Field, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Returns:
         The nodes and the weights, with one row for each panel.
     """
-    halves, middles = np.diff(edges)[:, None] / 2, (edges[1:] + edges[:-1])[:, None] / 2
+    halves = np.diff(edges)[:, None] / 2
+    middles = (edges[1:] + edges[:-1])[:, None] / 2
     interior = np.nextafter(edges[0], edges[-1]), np.nextafter(edges[-1], edges[0])
     most_rough = max(len(edges), 64)  # More than this is noise, which no splitting resolves.
     nodes, weights = [], []
@@ -260,7 +265,9 @@ def wall_weights(space: FlowedBasis, vectors: np.ndarray) -> np.ndarray:
     for axis in np.flatnonzero([kind is FourierBasis for kind in space.kinds]):
         tensor = np.zeros((*space.sizes, len(weights)))
         tensor[tuple(space.indices.T)] = vectors
-        u = np.concatenate([0.005 * _NODES - 0.495, 0.005 * _NODES + 0.495])
-        band = _rule_at(FourierBasis, space.sizes[axis], u, np.tile(0.005 * _WEIGHTS, 2)).values
+        offsets = _BAND_HALF_WIDTH * _NODES
+        u = np.concatenate([offsets - _BAND_CENTRE, offsets + _BAND_CENTRE])
+        node_weights = np.tile(_BAND_HALF_WIDTH * _WEIGHTS, 2)
+        band = _rule_at(FourierBasis, space.sizes[axis], u, node_weights).values
         weights += (np.tensordot(band, tensor, (0, axis)) ** 2).sum(axis=tuple(range(space.dim)))
     return weights

@@ -13,6 +13,10 @@ from .observables import Space
 _FIRST_POINTS, _MAX_POINTS = 128, 2048  # along each axis, at which the states are sampled
 _NEGLIGIBLE = 1e-15  # a share of the largest density
 _WAVES_AT_ONCE, _FINE_STEPS = 128, 32
+# In typical wave numbers. Differences of a quadratic are exact, and a long step loses few digits.
+_DIFFERENCE_STEP = 100
+_TEST_RADII = np.geomspace(0.1, 1e5, 200)  # in the same unit: where the quadratic must hold
+_QUADRATIC_TOLERANCE = 1e-10  # relative; it allows for the rounding in those differences
 
 
 def times_momentum(
@@ -39,16 +43,18 @@ def _as_quadratic(
 ) -> tuple[float, np.ndarray, np.ndarray] | None:
     """Return c, b and A if a function is c + b·k + k·Ak on all scales that matter, or else None."""
     dim = len(units)
-    steps = np.diag(100 * units)
+    steps = np.diag(_DIFFERENCE_STEP * units)
     constant = function(np.zeros((1, dim)))[0]
     linear = (function(steps) - function(-steps)) / (2 * steps.diagonal())
-    sums, differences = steps[:, None] + steps, steps[:, None] - steps
+    sums = steps[:, None] + steps
+    differences = steps[:, None] - steps
     corners = function(sums) + function(-sums) - function(differences) - function(-differences)
     form = corners / (8 * np.outer(steps.diagonal(), steps.diagonal()))
-    radii = np.geomspace(0.1, 1e5, 200)[:, None]
+    radii = _TEST_RADII[:, None]
     k = radii * units * np.random.default_rng(0).normal(size=(len(radii), dim))
     terms = np.array([np.full(len(k), constant), k @ linear, np.vecdot(k, k @ form)])
-    is_quadratic = abs(function(k) - terms.sum(axis=0)) <= 1e-10 * abs(terms).sum(axis=0)
+    misfits = abs(function(k) - terms.sum(axis=0))
+    is_quadratic = misfits <= _QUADRATIC_TOLERANCE * abs(terms).sum(axis=0)
     return (constant, linear, form) if is_quadratic.all() else None
 
 
@@ -81,7 +87,8 @@ class _Axis:
         """Return the functions' Fourier transforms."""
         step = self.z[1] - self.z[0]
         # A wave on the even grid is the product of a coarse and a fine one, which saves most sines.
-        coarse, fine = self.z[::_FINE_STEPS], step * np.arange(_FINE_STEPS)
+        coarse = self.z[::_FINE_STEPS]
+        fine = step * np.arange(_FINE_STEPS)
         sums = []
         for part in np.array_split(k, 1 + len(k) // _WAVES_AT_ONCE):
             waves = np.exp(-1j * np.outer(coarse, part))[:, None] * np.exp(

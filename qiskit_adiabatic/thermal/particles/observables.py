@@ -33,7 +33,8 @@ def as_field(function: Callable[..., Any], name: str) -> matrices.Field:
 
 def settled(columns: np.ndarray, images_at: Callable[[float], np.ndarray]) -> np.ndarray:
     """Return O times some states by the finer of two rules, and warn if the two disagree."""
-    coarse, fine = images_at(1), images_at(_FINER)
+    coarse = images_at(1)
+    fine = images_at(_FINER)
     change = abs(np.vdot(columns, fine - coarse))
     if change > _NOTABLE_CHANGE * np.linalg.norm(fine) * np.linalg.norm(columns):
         message = "The observable or the state is not smooth, so the result is known only to"

@@ -104,7 +104,8 @@ def adam(
     flat = np.concatenate([coefficients, -np.arange(count) / count, flow])
     coefficients, logits, flow = np.split(flat, [len(coefficients), len(coefficients) + count])
     vectors = coefficients.view(vectors.dtype).reshape(vectors.shape)
-    optimizer, identity = Adam(flat, learning_rate, num_steps, cooling=0.2), np.eye(count)
+    optimizer = Adam(flat, learning_rate, num_steps, cooling=0.2)
+    identity = np.eye(count)
     with progress_bar(num_steps, "Adam", progress) as bar:
         for _ in range(num_steps):
             log_p = logits - np.logaddexp.reduce(logits)

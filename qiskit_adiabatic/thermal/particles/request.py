@@ -20,6 +20,9 @@ TOO_HOT_REMEDY = f"{REMEDY} For averages alone, use thermodynamics, which sample
 _USABLE_ERROR, _USABLE_ERROR_IF_ROUGH = 1e-4, 1e-3
 _USABLE_MISSING_WEIGHT = 1e-3
 _QUIET_ERROR = 1e-5
+# Levels count as degenerate if they differ by less than their errors, within these two limits.
+_NARROWEST_TIE = 1e-11  # of a level's scale, for the rounding in a diagonalisation
+_WIDEST_TIE = 1e3  # in tolerances, so that a poor fit does not merge distinct levels
 
 
 class KeptStates(NamedTuple):
@@ -69,8 +72,8 @@ class Request:
     def resolution(self, levels: np.ndarray, error: float = 0.0) -> float:
         """Return how near to the lowest level another must be to count as degenerate with it."""
         scale = self.scales(levels[0])
-        error = min(2 * error, self.tolerance * 1e3 * scale)
-        return float(max(1e-11 * scale, error)) + self.landscape.rounding
+        error = min(2 * error, self.tolerance * _WIDEST_TIE * scale)
+        return float(max(_NARROWEST_TIE * scale, error)) + self.landscape.rounding
 
     def log_weights(self, levels: np.ndarray, error: float = 0.0) -> np.ndarray:
         """Return Boltzmann's log-weights of ascending levels, the lowest of which has an error."""
@@ -107,7 +110,8 @@ class Request:
         if wanted < (self.num_states or 1):
             self.refuse_unbound(wanted)
         scales = self.scales(levels[:wanted])
-        errors, shifts = errors[:wanted] / scales, shifts[:wanted] / scales
+        errors = errors[:wanted] / scales
+        shifts = shifts[:wanted] / scales
         quiet = max(_QUIET_ERROR, 10 * self.tolerance)
         is_loose = shifts > quiet
         usable = _USABLE_ERROR_IF_ROUGH if is_rough else _USABLE_ERROR

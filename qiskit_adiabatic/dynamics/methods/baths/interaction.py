@@ -80,7 +80,8 @@ def _relax(
     time = stretch.start
     yield BathStep(time, dissipator, sigma.diagonal().real, [])
     for reached in np.unique(np.concatenate([times, checks, [stretch.stop]])).tolist():
-        sigma, time = relaxation.advance(sigma, reached - time), reached
+        sigma = relaxation.advance(sigma, reached - time)
+        time = reached
         turned = dissipator.vectors * np.exp(-1j * (time - stretch.start) * dissipator.energies)
         rho = turned @ sigma @ turned.conj().T
         states = [rho] * np.count_nonzero(times == time)

@@ -35,6 +35,11 @@ _NARROWEST = 1e-4  # window, as a share of its stretch
 _EARLY_SHARE = 0.25  # of the leakage allowed, which may be spent at once; the rest comes with time
 _CHECKS_IN_A_PAUSE = 16  # of the leak, at times that double
 _NEGLIGIBLE_WEIGHT = 1e-12
+# As with the steps of an ODE solver, a window aims below its ideal width, and changes gradually.
+_WIDTH_SAFETY = 0.8
+_MIN_WIDTH_FACTOR = 0.2
+_MAX_WIDTH_FACTOR = 2
+_LEAST_MISSED = 1e-16  # A missed weight below this is rounding, and may be zero or negative.
 
 
 class SpanState(NamedTuple):
@@ -86,7 +91,8 @@ class LowestLevels:
         self.num_levels = num_levels or FIRST_NUM_LEVELS
         self._check_span()
         self._solver = LevelSolver([operator for operator, _ in hamiltonian.terms])
-        self.bath, self.widest = equation.bath, widest_transition(hamiltonian)
+        self.bath = equation.bath
+        self.widest = widest_transition(hamiltonian)
         self.operators = self._solver.operators
         self.couplings = [MatrixFree(coupling) for coupling in equation.couplings]
         self.response = equation.response(hamiltonian)
@@ -110,7 +116,8 @@ class LowestLevels:
         first = SpanState(columns, np.eye(columns.shape[1]))
         found = [first] * np.count_nonzero(times <= self.hamiltonian.start)
         for stretch in split_run(self.hamiltonian, times[-1]):
-            start, width = stretch.start, stretch.stop - stretch.start
+            start = stretch.start
+            width = stretch.stop - stretch.start
             while start < stretch.stop:
                 window, span, width = self._choose_window(stretch, start, width)
                 wanted = times[(times > start) & (times <= window.stop)]
@@ -119,7 +126,8 @@ class LowestLevels:
                     self._grow()
                     continue
                 found += [SpanState(span, _factor(rho)) for rho in states[:-1]]
-                columns, start = span @ _factor(states[-1]), window.stop
+                columns = span @ _factor(states[-1])
+                start = window.stop
         return found
 
     def _choose_window(
@@ -144,7 +152,8 @@ class LowestLevels:
             outer = orth(np.hstack([first, last]), _INDEPENDENT)
             lower_half = middle[:, : (self.num_levels + 1) // 2]
             missed = 1 - (abs(outer.conj().T @ lower_half) ** 2).sum(axis=0).min()
-            factor = np.clip(0.8 * (allowed / max(missed, 1e-16)) ** 0.25, 0.2, 2)
+            ideal_factor = (allowed / max(missed, _LEAST_MISSED)) ** 0.25
+            factor = np.clip(_WIDTH_SAFETY * ideal_factor, _MIN_WIDTH_FACTOR, _MAX_WIDTH_FACTOR)
             if missed <= allowed or width <= _NARROWEST * (stretch.stop - stretch.start):
                 stop = stretch.stop if num_windows == 1 else start + width
                 span = orth(np.hstack([outer, middle]), _INDEPENDENT)
@@ -227,7 +236,8 @@ class _Projection(OpenSystem):
     """A large system, seen within the span of a window."""
 
     def __init__(self, run: LowestLevels, span: np.ndarray) -> None:
-        self._run, self._num_kept = run, min(run.num_levels, span.shape[1])
+        self._run = run
+        self._num_kept = min(run.num_levels, span.shape[1])
         dim = span.shape[1]
 
         def overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:

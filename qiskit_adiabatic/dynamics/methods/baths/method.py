@@ -85,7 +85,8 @@ def _lowest_refusal(problem: Problem) -> str | None:
 
 
 def _solve_whole(problem: Problem) -> Solution:
-    equation, record = cast(Davies, problem.equation), Record(problem)
+    equation = cast(Davies, problem.equation)
+    record = Record(problem)
     couplings = compact(equation.couplings)
     with _reporter(problem) as report:
         for sample, rho in enumerate(problem.initial_states()):

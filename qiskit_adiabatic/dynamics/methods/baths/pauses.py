@@ -56,7 +56,8 @@ class Relaxation:
     def advance(self, rho: np.ndarray, interval: float) -> np.ndarray:
         """Return what the dissipator alone makes of a state in its eigenbasis, in this time."""
         exponentials = self._exponentials(float(f"{interval:.{_DIGITS}g}"))
-        before, after = rho.ravel(), np.empty(rho.size, complex)
+        before = rho.ravel()
+        after = np.empty(rho.size, complex)
         for table, matrices in zip(self._blocks, exponentials, strict=True):
             after[table] = (matrices @ before[table][:, :, None])[:, :, 0]
         rho = after.reshape(rho.shape)

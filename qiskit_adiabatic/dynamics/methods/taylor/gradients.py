@@ -53,7 +53,8 @@ class _History:
             if num_trails % stride == 0:
                 kept.append(_Checkpoint(run.time, run.step, run.state.copy()))
                 if len(kept) > _MAX_CHECKPOINTS:
-                    kept, stride = kept[::2], 2 * stride
+                    kept = kept[::2]
+                    stride = 2 * stride
             num_trails += 1
             self.count = 0
             while run.time < stop and self.count < len(states):
@@ -187,11 +188,13 @@ class _Adjoint:
             elif self.hamiltonian.dependence.duration is not None:
                 wanted[k] = coefficient.coeffs.shape[1]
         first_adjoint = 0 if self.generators.is_hermitian else len(self.terms)
-        motion, longest = self.course.motion, max(wanted.tolist())
+        motion = self.course.motion
+        longest = max(wanted.tolist())
         found: list[dict[int, np.ndarray]] = [{} for _ in wanted]
 
         def work(run: Run, sample: int) -> None:
-            history, go_back = self.histories[sample], run.products.runner(retreat)
+            history = self.histories[sample]
+            go_back = run.products.runner(retreat)
             series = zero_vectors(MAX_ORDER + 1, self.products.size)
             slopes = np.zeros((len(wanted), longest))
             moments = np.zeros((len(motion.starts), longest))

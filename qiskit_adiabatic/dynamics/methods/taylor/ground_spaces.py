@@ -18,6 +18,10 @@ from ...systems.states import dagger, probabilities
 from ...systems.terms import weighted_sum
 
 _START, _END = 0.0, 1.0
+# Conjugate gradients stop at a residual that is small beside the column, or else near rounding.
+_CG_RTOL = 1e-10
+_CG_ATOL = 1e-13
+_CG_MAX_STEPS = 10**4
 
 
 class _GroundSpace(NamedTuple):
@@ -31,7 +35,8 @@ class _GroundSpace(NamedTuple):
         Raises:
             RuntimeError: If the gap is too small for conjugate gradients to converge.
         """
-        product, ground = MatrixFree(self.hamiltonian), self.vectors
+        product = MatrixFree(self.hamiltonian)
+        ground = self.vectors
 
         def excited(vector: np.ndarray) -> np.ndarray:
             return vector - ground @ (dagger(ground) @ vector)
@@ -42,7 +47,9 @@ class _GroundSpace(NamedTuple):
         operator = LinearOperator((len(ground),) * 2, shifted, dtype=complex)
         solutions = []
         for column in columns.T:
-            solution, failed = cg(operator, excited(column), rtol=1e-10, atol=1e-13, maxiter=10**4)
+            solution, failed = cg(
+                operator, excited(column), rtol=_CG_RTOL, atol=_CG_ATOL, maxiter=_CG_MAX_STEPS
+            )
             if failed:
                 raise RuntimeError("The gap at an end of the run is too small for a gradient.")
             solutions.append(solution)
@@ -74,14 +81,13 @@ class GroundSpaces:
 
     def _moving_terms(self, values: np.ndarray, fraction: float) -> list[tuple]:
         """Return the operators whose coefficient at one end has a gradient, and that gradient."""
-        owners, ones = np.arange(len(values)), np.ones((len(values), 1))
+        owners = np.arange(len(values))
+        ones = np.ones((len(values), 1))
         moving = []
         for operator, formula in self.hamiltonian.terms:
             if isinstance(formula, Formula):
-                samples, gradient = (
-                    self.hamiltonian.dependence.runs(formula, values),
-                    np.zeros(values.shape),
-                )
+                samples = self.hamiltonian.dependence.runs(formula, values)
+                gradient = np.zeros(values.shape)
                 slopes = formula.pull_back(samples, owners, fraction * ones, ones)
                 self.hamiltonian.dependence.add_gradient(gradient, formula, values, slopes)
                 if gradient.any():
@@ -95,7 +101,8 @@ class GroundSpaces:
 
     def fidelity_slopes(self, values: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the fidelities' costates, and their gradients if the states were held fixed."""
-        costates, gradient = np.empty_like(states), np.zeros(values.shape)
+        costates = np.empty_like(states)
+        gradient = np.zeros(values.shape)
         moving = self._moving_terms(values, _END)
         for sample, (space, state) in enumerate(zip(self._at(values, _END), states, strict=True)):
             ground = space.vectors
@@ -118,7 +125,8 @@ class GroundSpaces:
         moving = self._moving_terms(values, _START)
         if moving:
             for sample, space in enumerate(self._at(values, _START)):
-                ground, costate = initial[sample % len(initial), :, None], costates[sample]
+                ground = initial[sample % len(initial), :, None]
+                costate = costates[sample]
                 pull = costate[:, None] if costate.ndim == 1 else 2 * costate @ ground
                 gradient[sample] = _slopes(space, ground, pull, moving, sample)
         return gradient

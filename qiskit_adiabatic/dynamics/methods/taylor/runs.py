@@ -58,7 +58,8 @@ class _Solver:
             )
             size = min(_SAMPLES_AT_ONCE, GROUP * groups)
         else:
-            work, size = self._one_by_one, min(GROUP, math.ceil(num_samples / num_threads()))
+            work = self._one_by_one
+            size = min(GROUP, math.ceil(num_samples / num_threads()))
         parts = [slice(first, first + size) for first in range(0, num_samples, size)]
 
         def task(first: int, stop: int) -> None:
@@ -116,9 +117,11 @@ class _Solver:
 
     def _one_by_one(self, part: slice) -> None:
         course, fractions = self._plan(part)
-        shape, phases = self.model.shape, self._phases(course, fractions)
+        shape = self.model.shape
+        phases = self._phases(course, fractions)
         run = Run(self.generators.products, shape, course, self.problem.tolerance)
-        points, entries = fractions.shape[1], math.prod(self.problem.state_shape)
+        points = fractions.shape[1]
+        entries = math.prod(self.problem.state_shape)
         block = np.empty((1, min(points, 1 + _ENTRIES_AT_ONCE // entries), *shape), complex)
         for sample, stops in enumerate(fractions.tolist()):
             run.begin(sample)

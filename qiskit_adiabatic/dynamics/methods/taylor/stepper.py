@@ -90,7 +90,8 @@ class Run:
         if isinstance(getattr(products.operators, "work", None), np.ndarray):  # not shareable
             work = zero_vectors(*products.operators.work.shape)
             products = products._replace(operators=products.operators._replace(work=work))
-        self.products, self.course = products.on_threads(), course
+        self.products = products.on_threads()
+        self.course = course
         self.work = kernels.new_workspace(course.motion, products.size)
         self.state = self.work.vectors[0].view(complex)[: math.prod(shape)].reshape(shape)
         self._limits = (ERROR_SHARE * tolerance, max_phase)

@@ -49,7 +49,8 @@ def by_differences(
             return (slopes * (ahead - behind)).sum(axis=1) / (2 * _STEP)
 
         steps = _STEP * np.eye(num_rotations)
-        by_angles, by_axes = np.empty(angles.shape), np.zeros(axes.shape, complex)
+        by_angles = np.empty(angles.shape)
+        by_axes = np.zeros(axes.shape, complex)
         for k, step in enumerate(steps):
             by_angles[:, k] = along(angle_step=step[:, None])
         if wants_axes:

@@ -73,7 +73,8 @@ class LevelEngine:
         expectations = np.einsum("scin,skcin->skn", states.conj(), images).real
         amplitudes = np.einsum("sgin,scin->scgn", tracks.grounds.conj(), states)
         fidelity = (amplitudes.real**2 + amplitudes.imag**2).sum(axis=(1, 2))
-        phases, columns = np.ones(1), None
+        phases = np.ones(1)
+        columns = None
         if setup.keeps_states:
             phase = global_phase(self._centre, known.centres, angles, durations, shares)
             phases = np.exp(-1j * phase)[:, None, None]

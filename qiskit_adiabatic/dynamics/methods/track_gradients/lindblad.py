@@ -85,7 +85,8 @@ class LindbladEngine:
     def __init__(
         self, setup: Setup, timing: Timing, jumps: Sequence[np.ndarray], static: np.ndarray
     ) -> None:
-        self._setup, self._dim = setup, len(static)
+        self._setup = setup
+        self._dim = len(static)
         check_levels(self._dim, MAX_OPEN_DIM)
         standing = _standing_part(jumps, static)
         damping = -np.linalg.eigvalsh(standing + standing.T)[0] / 2
@@ -123,7 +124,9 @@ class LindbladEngine:
         vectors[..., -1] = 0
         lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
         lengths[lengths == 0] = 1
-        directions, turns, times = vectors / lengths, angles * lengths, durations * self._unit
+        directions = vectors / lengths
+        turns = angles * lengths
+        times = durations * self._unit
         what = "The largest phase of a run with jump operators, in radians,"
         radians = np.ceil((times + abs(turns)).sum(axis=1).max())
         _checks.within_limit(radians, MAX_RADIANS, what, "Check the units, or shorten the run.")

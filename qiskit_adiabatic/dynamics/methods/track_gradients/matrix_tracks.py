@@ -51,19 +51,24 @@ class MatrixTracks:
         self._angles, self._durations, self._half_width = angles, durations, half_width
         self._accuracy = tolerance / (100 * len(shares) * max(angles.shape[1], 1))
         batch = np.ones((len(angles), angles.shape[2], 1, 1))
-        states, grounds, hamiltonian = batch * initial.T, batch * ground.T, batch * hamiltonian
+        states = batch * initial.T
+        grounds = batch * ground.T
+        hamiltonian = batch * hamiltonian
         for k in range(angles.shape[1]):
             change = changes[:, k, None]
-            states, hamiltonian = change @ states, change @ hamiltonian @ dagger(change)
+            states = change @ states
+            hamiltonian = change @ hamiltonian @ dagger(change)
             for share in shares:
                 generator, radius = self._generator(k, share, hamiltonian)
                 states = self._step(generator, radius, states)
                 report(1 / len(shares))
             phases = self._phases(k)
-            states, grounds = phases * states, phases * (change @ grounds)
+            states = phases * states
+            grounds = phases * (change @ grounds)
             hamiltonian = phases * hamiltonian * dagger(phases)
         self._hamiltonian = hamiltonian
-        self.states, self.grounds = _samples_last(states), _samples_last(grounds)
+        self.states = _samples_last(states)
+        self.grounds = _samples_last(grounds)
 
     def _phases(self, k: int) -> np.ndarray:
         return np.exp(-0.5j * self._angles[:, k, :, None, None] * self._levels[:, k, None, :, None])
@@ -113,7 +118,8 @@ class MatrixTracks:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a loss's slopes by the angles, the durations and each axis in its eigenbasis."""
         pair = _samples_last(np.concatenate([self.states, costates], axis=1))
-        torque, hamiltonian = np.moveaxis(torques, -1, 1), self._hamiltonian
+        torque = np.moveaxis(torques, -1, 1)
+        hamiltonian = self._hamiltonian
         by_angles, by_durations = np.zeros((2, *self._angles.shape))
         by_axes = np.zeros(self._changes.shape, complex)
         for k in reversed(range(self._angles.shape[1])):

@@ -44,7 +44,8 @@ class ParameterisedRun:
         if simulator.fixed_axes is None:
             axes, angles = track.as_arrays(values[:, columns[0]])
         else:
-            axes, angles = simulator.fixed_axes, track.angles_for(values[:, columns[0]])[None]
+            axes = simulator.fixed_axes
+            angles = track.angles_for(values[:, columns[0]])[None]
         setting = None
         if timing.setting is not None:
             setting = timing.setting.values(values[:, columns[1]])[:, 0]
@@ -80,7 +81,8 @@ class ParameterisedRun:
         own = self._values[:, of_track]
         gradient[:, of_track] = self._track.pull_back(own, slopes.angles, slopes.axes)
         if self._timing.setting is not None and len(of_timing):
-            own, weights = self._values[:, of_timing], slopes.timing.reshape(-1, 1)
+            own = self._values[:, of_timing]
+            weights = slopes.timing.reshape(-1, 1)
             gradient[:, of_timing] += self._timing.setting.pull_back(own, weights)
         return gradient
 

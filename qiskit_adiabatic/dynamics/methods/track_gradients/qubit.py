@@ -23,7 +23,8 @@ class QubitEngine:
         # The outputs are the expectations and then the fidelity, from the rows r, e and r·e.
         norm = state.trace().real
         count = len(setup.observables)
-        self._readout, self._offsets = np.zeros((count + 1, 7)), np.zeros((count + 1, 1))
+        self._readout = np.zeros((count + 1, 7))
+        self._offsets = np.zeros((count + 1, 1))
         self._readout[:-1, :3] = bloch_vectors(setup.observables) / 2
         self._offsets[:-1, 0] = norm * setup.observables.trace(axis1=1, axis2=2).real / 2
         self._offsets[-1] = norm * setup.ground.shape[1] / 2

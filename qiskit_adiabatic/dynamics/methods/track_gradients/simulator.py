@@ -144,7 +144,8 @@ class TrackSimulator:
         keeps_states: bool = False,
         wide_track: Track | None = None,
     ) -> None:
-        self._hamiltonian, self._timing = as_hermitian(hamiltonian, "hamiltonian"), timing
+        self._hamiltonian = as_hermitian(hamiltonian, "hamiltonian")
+        self._timing = timing
         dim, (energies, basis) = self._hamiltonian.dim, self._hamiltonian.eigh
         if isinstance(timing, Resonant):
             require_two_levels(dim)
@@ -196,7 +197,8 @@ class TrackSimulator:
         Returns:
             The run, which holds its own copies of the arrays.
         """
-        axes, angles = np.array(axes, complex, order="C"), np.array(angles, float, order="C")
+        axes = np.array(axes, complex, order="C")
+        angles = np.array(angles, float, order="C")
         times = self._durations(axes, angles, setting)
         return TrackRun(self.outcome(axes, angles, times.times, differentiable, report), times)
 

@@ -53,7 +53,8 @@ class Trajectories:
 
     def harvest(self, readers: Sequence[Reader], first_read: int, first_kept: int) -> _Harvest:
         """Run the trajectories; apply the readers, and keep the states, from these points on."""
-        num_points, dim = len(self.unravelling.times), self.unravelling.hamiltonian.dim
+        num_points = len(self.unravelling.times)
+        dim = self.unravelling.hamiltonian.dim
         size = len(readers) * (num_points - first_read) + dim * (num_points - first_kept)
         check_stored(self.count * size, "Use fewer trajectories, times or observables.")
         num_shards = min(_MAX_SHARDS, self.count, self.count * dim // _AMPLITUDES_PER_SHARD)
@@ -110,10 +111,12 @@ def _run_shard(
     wanted: _Wanted,
     report: Callable[[int], None] = lambda finished: None,
 ) -> _Harvest:
-    num_points, dim = len(unravelling.times), unravelling.hamiltonian.dim
+    num_points = len(unravelling.times)
+    dim = unravelling.hamiltonian.dim
     values = np.empty((len(wanted.readers), len(members), num_points - wanted.first_read), complex)
     kept = np.empty((len(members), num_points - wanted.first_kept, dim), complex)
-    probabilities, all_jumps = np.zeros(dim), []
+    probabilities = np.zeros(dim)
+    all_jumps = []
     for owners, points, states, jumps in unravelling.draw(len(members), seed):
         if (is_read := points >= wanted.first_read).any():
             for table, reader in zip(values, wanted.readers, strict=True):

@@ -62,7 +62,8 @@ def _solve(problem: Problem, num_trajectories: int | None = None, seed: Any = No
 
 
 def _unravel(problem: Problem, sample: int) -> Unravelling:
-    equation, hamiltonian = cast(Lindblad, problem.equation), problem.hamiltonian(sample)
+    equation = cast(Lindblad, problem.equation)
+    hamiltonian = problem.hamiltonian(sample)
     return Unravelling(
         hamiltonian,
         [jump.operator for jump in equation.jumps],

@@ -65,7 +65,8 @@ class Unravelling:
         tolerance: float,
     ) -> None:
         self.hamiltonian, self.times, self._tolerance = hamiltonian, times, tolerance
-        self._operators, self._rates = list(operators), list(rates)
+        self._operators = list(operators)
+        self._rates = list(rates)
         squares = [_square(operator) for operator in operators]
         self._bounds = np.array([norm_bound(square) for square in squares])
         self._areas = {rate: rate.antiderivative() for rate in dict.fromkeys(rates)}
@@ -129,7 +130,8 @@ class Unravelling:
 
     def _events(self, count: int, generator: np.random.Generator) -> tuple[np.ndarray, Events]:
         """Draw the events of some trajectories; return them, and the trajectory of each."""
-        everyone, num_points = np.arange(count), len(self.times)
+        everyone = np.arange(count)
+        num_points = len(self.times)
         fractions = (self.times - self.hamiltonian.start) / (self.hamiltonian.duration or 1)
         fractions = fractions.clip(0, 1)
         starts = generator.choice(len(self._weights), count, p=self._weights / self._weights.sum())
@@ -176,7 +178,8 @@ def _decay_terms(squares: list[Any], rates: Sequence[Schedule]) -> list[tuple[An
     by_rate: dict[Schedule, list[Any]] = {}
     for square, rate in zip(squares, rates, strict=True):
         if rate.is_constant:
-            square, rate = square * rate.ends[0], one
+            square = square * rate.ends[0]
+            rate = one
         by_rate.setdefault(rate, []).append(square * -0.5j)
     terms = []
     for rate, parts in by_rate.items():

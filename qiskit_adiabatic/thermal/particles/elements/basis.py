@@ -66,7 +66,8 @@ class ElementBasis:
     def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the element that holds each position, and its functions there."""
         elements = np.searchsorted(self.edges[1:-1], x)
-        starts, halves = self.edges[elements], np.diff(self.edges)[elements] / 2
+        starts = self.edges[elements]
+        halves = np.diff(self.edges)[elements] / 2
         values = polynomials(np.clip((x - starts) / halves - 1, -1, 1), self.degree)
         inside = (self.edges[0] <= x) & (x <= self.edges[-1])
         return elements, values * (inside / np.sqrt(halves))[..., None]

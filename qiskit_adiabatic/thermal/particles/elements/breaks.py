@@ -45,6 +45,7 @@ def _zoom(
     """Return the stretch with the largest fourth difference, that difference, and the median."""
     x = starts[:, None] + (ends - starts)[:, None] * _FRACTIONS
     differences = abs(np.diff(function(x), 4))
-    rows, largest = np.arange(len(x)), differences.argmax(axis=1)
+    rows = np.arange(len(x))
+    largest = differences.argmax(axis=1)
     median = np.partition(differences, 30, axis=1)[:, 30]
     return x[rows, largest], x[rows, largest + 4], differences[rows, largest], median

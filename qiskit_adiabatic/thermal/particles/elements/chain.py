@@ -82,7 +82,8 @@ class Chain:
         while kernels.count_below(*self._arrays, -depth):  # Beside a wall, V dips below the floor.
             depth *= 4
         count = kernels.count_below(*self._arrays, 0.0)
-        lows, highs = np.full(count, -depth), np.zeros(count)
+        lows = np.full(count, -depth)
+        highs = np.zeros(count)
         for start in range(0, count, self.group_size):
             stop = min(start + self.group_size, count)
             kernels.bisect(*self._arrays, lows, highs, start, stop, _BISECTION)
@@ -103,7 +104,8 @@ class Chain:
 
     def _states(self, energies: np.ndarray, cluster_ends: np.ndarray) -> States:
         """Return the states at some energies, which come in whole clusters."""
-        count, num_elements = len(energies), len(self._halves)
+        count = len(energies)
+        num_elements = len(self._halves)
         sizes = np.diff(cluster_ends, prepend=0)
         cluster_starts = cluster_ends - sizes
         rows = np.resize(_STARTS, (count, num_elements * reference.DEGREE + 1))

@@ -117,7 +117,8 @@ class Mesher:
 
     def _improve(self, edges: np.ndarray) -> tuple[Mesh, np.ndarray]:
         """Return the mesh with these edges, and the edges of a better one."""
-        waves, widths = self.waves, np.diff(edges)
+        waves = self.waves
+        widths = np.diff(edges)
         insets = np.maximum(1e-14 * widths, 4 * np.spacing(abs(edges[1:]) + widths))
         inner_ends = np.array([edges[:-1] + insets, edges[1:] - insets])
         nodes = edges[:-1, None] + widths[:, None] * _FRACTIONS
@@ -218,7 +219,8 @@ class Mesher:
             return edges
         self._breaks = np.union1d(self._breaks, breaks)
         edges = np.union1d(edges, breaks)
-        is_break, widths = np.isin(edges, self._breaks), np.diff(edges)
+        is_break = np.isin(edges, self._breaks)
+        widths = np.diff(edges)
         before, after = widths[:-1], widths[1:]
         crowds = (is_break[:-2] & (before < after / 8)) | (is_break[2:] & (after < before / 8))
         return np.delete(edges, 1 + np.flatnonzero(crowds & ~is_break[1:-1]))

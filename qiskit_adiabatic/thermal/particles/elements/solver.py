@@ -20,6 +20,12 @@ _SPARE_TEMPERATURES = 2  # between the last level that is needed and the ceiling
 # Levels crowd without end towards the rim of a Coulomb well. Of those within a tenth of the
 # temperature of a rim, this many are sought.
 _LEVELS_AT_RIM = 10
+# Weyl's law can miscount by a fraction of a level in each well, so the first ceiling allows more.
+_SPARE_LEVELS = 0.5
+_SPARE_LEVELS_PER_WELL = 0.75
+# A ceiling that proves too low is raised to hold more levels, and in any case by a little.
+_COUNT_GROWTH = 1.5
+_LEAST_RAISE = 1.01
 
 
 def solve_line(request: Request, progress: bool) -> KeptStates:
@@ -63,7 +69,9 @@ def _states(request: Request, chain: Chain, progress: bool) -> States:
 def _first_ceiling(request: Request) -> tuple[float, float]:
     """Return a height that is likely to lie above the wanted levels, and the most it may be."""
     landscape, temperature = request.landscape, request.temperature
-    count = (request.num_states or 1) + 0.5 + 0.75 * len(landscape.wells)
+    count = (
+        (request.num_states or 1) + _SPARE_LEVELS + _SPARE_LEVELS_PER_WELL * len(landscape.wells)
+    )
     if request.num_states:
         _checks.within_limit(request.num_states, MAX_LEVELS, "num_states", "Keep fewer states.")
         return landscape.height_of(count), landscape.ceiling
@@ -93,7 +101,8 @@ def _needed_ceiling(request: Request, levels: np.ndarray, ceiling: float) -> flo
     """Return a higher ceiling if these levels do not hold the whole state, and else this one."""
     landscape = request.landscape
     if len(levels) < (request.num_states or 1):
-        return max(landscape.height_of(1.5 * _weyl_count(request, ceiling) + 2), 1.01 * ceiling)
+        more_levels = _COUNT_GROWTH * _weyl_count(request, ceiling) + 2
+        return max(landscape.height_of(more_levels), _LEAST_RAISE * ceiling)
     if request.num_states:
         return ceiling
     reach = levels[0] + _thermal_reach(request)

@@ -26,7 +26,8 @@ class SpikeFinder:
 
     def missed(self, edges: np.ndarray, heights: np.ndarray, is_checked: np.ndarray) -> np.ndarray:
         """Return, at most once for each element, where V leaves the range that its nodes see."""
-        lows, highs = heights.min(axis=1), heights.max(axis=1)
+        lows = heights.min(axis=1)
+        highs = heights.max(axis=1)
         reaches = _STICKS_OUT * (highs - lows) + _NOISE * (abs(highs) + self._unit)
         reaches[~is_checked] = np.inf
         for x, others in self._samples:

@@ -43,7 +43,8 @@ class Waves:
             return np.zeros(len(x))
         steps = np.minimum(rates[1:], rates[:-1]) * np.diff(x)
         total = np.append(0, np.cumsum(np.minimum(steps, 3 * BURIED_ACTION)))
-        lefts, rights = np.where(is_allowed, total, -np.inf), np.where(is_allowed, total, np.inf)
+        lefts = np.where(is_allowed, total, -np.inf)
+        rights = np.where(is_allowed, total, np.inf)
         if self.is_ring:  # The nearest may lie the other way round.
             lefts[0] = max(lefts[0], lefts.max() - total[-1])
             rights[-1] = min(rights[-1], rights.min() + total[-1])

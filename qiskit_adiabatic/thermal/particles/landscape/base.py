@@ -22,6 +22,10 @@ _BOX_REACH = 20  # thermal and zero-point energies that a box for paths spans
 _BOX_DECAY_LENGTHS = 8  # and how far beyond that it follows a tunnelling tail
 _OMITTED_EDGES = np.linspace(0, 1, 13) ** 2  # of the bins that stand for levels left out
 _OMITTED_REACH = 14  # in temperatures, beyond which e⁻¹⁴ of their weight is left
+_BOX_MARGIN = 0.03  # of a region's extent, since its sampled points fall short of its edge
+_RELATIVE_ROUNDING = 2e-15  # of a value of V: about ten roundings of a double
+_SEARCH_FACTOR = 2.5  # by which a height is raised until enough levels lie below it
+_HEIGHT_ACCURACY = 1e-3  # relative; Weyl's count of levels is itself only an estimate
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Landscape(ABC):
     @property
     def rounding(self) -> float:
         """The error of a height that comes from subtracting the floor."""
-        return 2e-15 * abs(self.floor)
+        return _RELATIVE_ROUNDING * abs(self.floor)
 
     @abstractmethod
     def region(self, height: float) -> Region:
@@ -123,13 +127,13 @@ class Landscape(ABC):
         while self.count(region, height) < count:
             if height == self.ceiling:
                 return height
-            height = min(2.5 * height, self.ceiling)
+            height = min(_SEARCH_FACTOR * height, self.ceiling)
             region = self.region(height)
         lowest = min(self.zero_points[0], height) / 2
         if self.count(region, lowest) >= count:
             return lowest
         # Levels crowd towards a rim, so there it is the distance to the rim that must be right.
-        accuracy = 1e-3 * min(height, self.rim - height, self.zero_points[0])
+        accuracy = _HEIGHT_ACCURACY * min(height, self.rim - height, self.zero_points[0])
         return brentq(lambda h: self.count(region, h) - count, lowest, height, xtol=accuracy)
 
     def omitted_reach(self, temperature: float) -> float:
@@ -143,7 +147,8 @@ class Landscape(ABC):
         reach = self.omitted_reach(temperature)
         scale = reach / _OMITTED_REACH
         top = min(height + reach, self.ceiling, self.rim - scale / 10)
-        heights, counts = np.empty(0), np.empty(0)
+        heights = np.empty(0)
+        counts = np.empty(0)
         if top > height:
             edges = height + (top - height) * _OMITTED_EDGES
             totals = np.maximum(self.count(self.region(top), edges[1:]), num_below)
@@ -182,7 +187,7 @@ class Landscape(ABC):
         height = min(_BOX_REACH * (temperature + self.zero_point), NEAR_THE_RIM * self.rim)
         points = self.region(height).points
         tails = _BOX_DECAY_LENGTHS * np.sqrt(self.surface.kinetic_scales / height)
-        tails += 0.03 * np.ptp(points, axis=0)
+        tails += _BOX_MARGIN * np.ptp(points, axis=0)
         corners = np.array([points.min(axis=0) - tails, points.max(axis=0) + tails])
         coordinates = self.surface.coordinates
         whole = np.array([coordinates.lower, coordinates.upper])

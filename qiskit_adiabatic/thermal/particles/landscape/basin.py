@@ -113,7 +113,8 @@ def _spill_height(heights: np.ndarray, seeds: tuple[np.ndarray, ...], exits: np.
     """Return the greatest height to which the first seed can be flooded without a leak."""
     deepest = tuple(index[0] for index in seeds)
     candidates = np.unique(heights[(heights > heights[deepest]) & (heights < np.inf)])
-    low, high = 0, len(candidates)
+    low = 0
+    high = len(candidates)
     while high - low > 1:
         middle = (low + high) // 2
         if _held(heights < candidates[middle], seeds, exits)[deepest]:

@@ -14,6 +14,11 @@ _MAX_NEWTON_STEP = 1e3  # in stencils
 _MAX_RESHAPE = 8  # the most by which one step stretches a stencil
 # A point has arrived when V varies over its stencil by this share of the kinetic energy there.
 _LOCATED = 1e-4
+# The next stencil is somewhat larger than the last move, within these factors of its present size.
+_STENCIL_PER_MOVE = 1.5
+_MIN_RESIZE = 0.15
+_MAX_RESIZE = 3
+_FINEST_SQUARED = 1e-24  # A stencil below 1e-12 of its distance from the origin nears rounding.
 
 
 @cache
@@ -45,7 +50,8 @@ def descend(
     """
     count, dim = starts.shape
     offsets, to_gradient, to_hessian = stencil(dim)
-    points, values = starts.copy(), np.empty(count)
+    points = starts.copy()
+    values = np.empty(count)
     frames = steps[:, None, None] * np.eye(dim)  # Their rows are the stencil's edges.
     hessians = np.zeros_like(frames)
     escaped = np.zeros(count, bool)
@@ -69,10 +75,11 @@ def descend(
         inverse = np.linalg.pinv(frame)
         hessians[moving] = inverse @ hessian @ inverse.mT
         distance = abs(moves[best]).max(axis=1)
-        frames[moving] = np.clip(1.5 * distance, 0.15, 3)[:, None, None] * reshape @ frame
+        resize = np.clip(_STENCIL_PER_MOVE * distance, _MIN_RESIZE, _MAX_RESIZE)
+        frames[moving] = resize[:, None, None] * reshape @ frame
         size_squared = (frame**2).sum(axis=2).max(axis=1)
         is_fine = is_smooth & (abs(rises).max(axis=1) * size_squared < _LOCATED)
-        is_fine |= size_squared < 1e-24 * (centres**2).sum(axis=(1, 2))
+        is_fine |= size_squared < _FINEST_SQUARED * (centres**2).sum(axis=(1, 2))
         escaped[moving] = (abs(points[moving]).max(axis=1) > far) | (trials[best] < BOTTOMLESS)
         moving = moving[~(is_fine & (distance < 1)) & ~escaped[moving]]
         if not len(moving):

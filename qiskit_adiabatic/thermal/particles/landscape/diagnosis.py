@@ -14,6 +14,12 @@ from .surface import Surface
 _ZOOMS, _LAST_ZOOMS = 36, 10
 _FAR_SAMPLES = np.geomspace(FARTHEST / 1e4, FARTHEST, 128)
 _SEGMENT = np.linspace(0, 1, 64)
+_POLE_FALL = 3  # the least ratio of a pole's fall in the last halvings to its fall in the others
+_NOISE = 1e-6  # A smaller relative fall is not taken as a sign of a pole.
+_CORE = 0.03  # of a well's length. A pole has over half of its depth this near to its centre.
+_BLUNT_PEAK = 0.2  # A barrier that loses at most this share of its height in 3 samples is no pole.
+_SAME_HEIGHT = 0.3  # of the swing of V; generous, as the samples miss its crests and troughs
+_AT_A_WALL = 1e-12  # a relative distance that is little more than rounding
 
 
 def _diverges(function: Callable[[np.ndarray], np.ndarray], point: np.ndarray, step: float) -> bool:
@@ -28,15 +34,19 @@ def _diverges(function: Callable[[np.ndarray], np.ndarray], point: np.ndarray, s
         if lowest[-1] == -np.inf:
             return True
     before = lowest[-_LAST_ZOOMS]
-    return before - lowest[-1] > 3 * (lowest[0] - before) + 1e-6 * abs(before)
+    early_fall = lowest[0] - before
+    late_fall = before - lowest[-1]
+    return late_fall > _POLE_FALL * early_fall + _NOISE * abs(before)
 
 
 def refuse_pole(surface: Surface, well: np.ndarray, lengths: np.ndarray) -> None:
     """Raise if the deepest well is a pole. Nearly all the depth of a pole lies at its centre."""
-    offsets = np.multiply.outer([0, 0.03, -0.03, 1, -1], lengths)
+    offsets = np.multiply.outer([0, _CORE, -_CORE, 1, -1], lengths)
     bottom, *sides = surface.softened(well + offsets)
-    is_spike = min(sides[:2]) - bottom > 0.5 * (min(sides[2:]) - bottom)
-    if is_spike and _diverges(lambda t: surface.softened(well + t * lengths), 0 * well, 0.03):
+    core_depth = min(sides[:2]) - bottom
+    whole_depth = min(sides[2:]) - bottom
+    is_spike = core_depth > 0.5 * whole_depth
+    if is_spike and _diverges(lambda t: surface.softened(well + t * lengths), 0 * well, _CORE):
         place = np.where(abs(well) < lengths, 0, well)
         raise ValueError(
             f"potential must be bounded below, but has a pole at {place}. For a Coulomb problem, "
@@ -51,7 +61,7 @@ def refuse_impenetrable(surface: Surface, starts: np.ndarray, ends: np.ndarray) 
         peak = values.argmax()
         top = values[peak]
         shoulder = values[np.clip([peak - 3, peak + 3], 0, len(values) - 1)].max()
-        if top < np.inf and top - shoulder <= 0.2 * (top - values.min()):
+        if top < np.inf and top - shoulder <= _BLUNT_PEAK * (top - values.min()):
             continue
 
         def depth(t: np.ndarray, segment: np.ndarray = segment) -> np.ndarray:
@@ -77,8 +87,8 @@ def refuse_periodic(surface: Surface, point: np.ndarray, lowest: float) -> None:
             continue
         nearer, farther = np.split(values, 2)
         swing = np.ptp(farther)
-        repeats = abs(nearer.max() - farther.max()) < 0.3 * swing
-        if repeats and abs(farther.min() - lowest) < 0.3 * swing:
+        repeats = abs(nearer.max() - farther.max()) < _SAME_HEIGHT * swing
+        if repeats and abs(farther.min() - lowest) < _SAME_HEIGHT * swing:
             raise ValueError(
                 f"potential looks periodic in coordinate {axis}: its wells repeat for ever. If "
                 "that is an angle, give its period=, such as 2 * np.pi; if not, give a domain=."
@@ -98,7 +108,8 @@ def refuse_unconfined(surface: Surface, points: np.ndarray, values: np.ndarray) 
     lowest = np.unravel_index(values.argmin(), values.shape)
     coordinates = surface.coordinates
     distances = np.minimum(points[lowest] - coordinates.lower, coordinates.upper - points[lowest])
-    if (distances < 1e-12 * np.maximum(abs(points[lowest]), 1))[coordinates.walled].any():
+    is_at_end = distances < _AT_A_WALL * np.maximum(abs(points[lowest]), 1)
+    if is_at_end[coordinates.walled].any():
         refuse_collapse()
     raise ValueError(
         "potential must confine the particle, but it is not bounded below or has no well that "

@@ -181,7 +181,8 @@ class LineLandscape(Landscape):
         heights = self._softened[well::side] - self.floor
         holes = np.flatnonzero(heights < BOTTOMLESS)
         if len(holes):  # What follows a hole is overflow.
-            x, heights = x[: holes[0] + 1], heights[: holes[0] + 1]
+            x = x[: holes[0] + 1]
+            heights = heights[: holes[0] + 1]
         distances = abs(x - x[0])
         peak = heights.argmax()
         if heights[-1] >= heights[peak] * (1 - 1e-9):

@@ -116,7 +116,8 @@ class SpaceLandscape(Landscape):
 
     def _is_channel(self, well: _Well, deepest: _Well) -> bool:
         """Return whether a very long well is only a level stretch of a valley that leads out."""
-        length, axis = well.lengths.max(), well.axes[well.lengths.argmax()]
+        length = well.lengths.max()
+        axis = well.axes[well.lengths.argmax()]
         if length < _LONG_WELL * deepest.lengths.max():
             return False
         starts = well.point + np.outer([-1, 1], length * axis)

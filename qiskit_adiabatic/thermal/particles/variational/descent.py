@@ -46,7 +46,8 @@ def _descend(
         start = np.linalg.qr(start + np.random.default_rng(0).normal(0, _NUDGE, start.shape))[0]
 
     def gradients(space: Any, vectors: np.ndarray, log_p: np.ndarray) -> Any:
-        p, images = np.exp(log_p), matrix_in(space) @ vectors
+        p = np.exp(log_p)
+        images = matrix_in(space) @ vectors
         levels = np.vecdot(vectors.T, images.T).real
         by_log_p = p * (levels + temperature * (log_p + 1))
         return 2 * p * images, by_log_p, flow_gradient(space, vectors * p**0.5)

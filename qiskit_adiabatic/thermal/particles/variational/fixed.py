@@ -17,6 +17,12 @@ from .trial import cutoff_shifts
 
 _MAX_STEPS = 1000
 _OPERATIONS = 1e10  # in all the diagonalisations of one fit: a few seconds
+_LOSS_TOLERANCE = 1e-15  # a few roundings of a double, so the flow is fitted as far as it can be
+# The size on each axis of the basis that checks a fit, over the fit's own.
+_LARGER = 1.4
+_SMALLER = 0.9
+_EXTRA_FUNCTIONS = 12  # shared between the axes of the larger basis, so that a tiny one grows too
+_LARGER_WITH_EXTRA = 1.6  # roughly what the two come to together
 
 
 def best_states(
@@ -31,7 +37,8 @@ def best_states(
             levels, vectors = np.linalg.eigh(matrix)
     else:
         order = np.argsort(matrix.diagonal(), kind="stable")
-        levels, vectors = matrix.diagonal()[order], np.eye(len(matrix))[:, order]
+        levels = matrix.diagonal()[order]
+        vectors = np.eye(len(matrix))[:, order]
     count = rank or request.rank(levels)
     return levels[:count], vectors[:, :count]
 
@@ -65,7 +72,7 @@ def polished(request: Request, space: FlowedBasis, superposition: bool) -> Flowe
         entropy = entropy_of(log_p) - np.log(len(space.indices))
         return mean - request.temperature * entropy, gradient
 
-    return minimize_energy(space, loss, max_steps=max_steps, tolerance=1e-15)
+    return minimize_energy(space, loss, max_steps=max_steps, tolerance=_LOSS_TOLERANCE)
 
 
 def checked(
@@ -75,7 +82,18 @@ def checked(
     vectors: np.ndarray,
     converged: KeptStates | None,
 ) -> KeptStates:
-    """Return some states with their errors, against a converged fit or against another basis."""
+    """Return some states with their errors, against a converged fit or against another basis.
+
+    Args:
+        layout: Makes the other basis.
+        space: The basis of the states.
+        levels: Their energies, ascending.
+        vectors: Their coefficients, as columns.
+        converged: A fit whose basis was grown to convergence, if there is one.
+
+    Returns:
+        The states with their errors, and an estimate of the levels that are left out.
+    """
     count = len(levels)
     if converged and all(layout.grows):
         errors = abs(levels - converged.levels[:count]) + converged.errors[:count]
@@ -85,10 +103,11 @@ def checked(
         return KeptStates(space, levels, errors, vectors, omitted_levels, omitted_counts)
 
     particle = layout.request.particle
-    if len(space.indices) * 1.6**space.dim < MAX_FUNCTIONS / 2:
-        sizes = [int(1.4 * size) + 12 // space.dim for size in space.sizes]
+    larger_count = len(space.indices) * _LARGER_WITH_EXTRA**space.dim
+    if larger_count < MAX_FUNCTIONS / 2:
+        sizes = [int(_LARGER * size) + _EXTRA_FUNCTIONS // space.dim for size in space.sizes]
     else:  # A larger basis would be too big, so a smaller one must do.
-        sizes = [int(0.9 * size) for size in space.sizes]
+        sizes = [int(_SMALLER * size) for size in space.sizes]
     other = replace(space, indices=layout.indices(sizes))
     spectra = [np.linalg.eigvalsh(hamiltonian(particle, each)) for each in (space, other)]
     fewer, more = sorted(spectra, key=len)

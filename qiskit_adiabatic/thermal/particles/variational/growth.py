@@ -25,13 +25,34 @@ _SLOW_SIZE, _SLOW_GAIN = 500, 8
 _SLOW_SMOOTH_SIZE = 2000  # the size, if the quadrature has found no kink
 # The bound on ripples is pessimistic, so it counts only when it is this far above the error.
 _RIPPLE_MARGIN = 1000
+_LEAST_GROWTH = 0.6  # of the first basis, however little room the limit on its size leaves
+_LEAST_GAIN = 2.0  # A shell is taken to halve the error at least.
+_MAX_SHORTFALL = 1e30  # keeps the ratio of an infinite error to the goal finite
+# A further try costs more than a basis that is slightly too large, so the shells that seem to be
+# needed are multiplied by the first of these, and the second is added.
+_SHELL_SAFETY = 1.15
+_SPARE_SHELLS = 0.3
+_GAP_SHARE = 0.01  # The first level left out must be known to this share of the gap below it.
 
 
 def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
-    """Diagonalise in larger and larger bases, until the kept levels meet the tolerance."""
+    """Diagonalise in larger and larger bases, until the kept levels meet the tolerance.
+
+    A shell is the outer layer of a basis. The error of a level is estimated from how far it rises
+    without that layer, and the gain is the factor by which one more shell lowers the error.
+
+    Args:
+        layout: Makes the basis for each growth, which is its size over the size just needed.
+        always_flow: Whether to fit a flow even to a basis that is small.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The kept states with their errors, and an estimate of the levels that are left out.
+    """
     request, dim = layout.request, layout.request.particle.dim
     largest = layout.largest_growth()
-    growth = min(_SHELLS[dim] + _SPARE[dim] / np.mean(layout.sizes(1)), max(largest, 0.6))
+    ample = _SHELLS[dim] + _SPARE[dim] / np.mean(layout.sizes(1))
+    growth = min(ample, max(largest, _LEAST_GROWTH))
     has_box = any(isinstance(each, FourierBasis) and each.width for each in layout.bases)
     tries, is_rough = 0, False
     with progress_bar(None, "Growing the basis", progress) as bar:
@@ -39,7 +60,8 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
             space, inner = _spaces(layout, growth, always_flow or tries >= _TRIES_WITHOUT_FLOW)
             trial = Trial(layout, space, is_rough)
             bar.update()
-            errors, shifts = trial.rises(inner), trial.cutoff_shifts()
+            errors = trial.rises(inner)
+            shifts = trial.cutoff_shifts()
             worst = _worst(trial, errors, shifts)
             misfit, ripples = trial.unseen()
             felt = _felt(trial, shifts)
@@ -50,7 +72,8 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
             if has_box and worst < wall_weights(space, trial.vectors).max() / 10:
                 return _solution(layout, trial, errors, shifts, trial.count)  # The fit will warn.
 
-            goal, gain = max(request.tolerance, misfit), 2.0  # No more functions mend a misfit.
+            goal = max(request.tolerance, misfit)  # No more functions mend a misfit.
+            gain = _LEAST_GAIN
             if request.tolerance < worst < np.inf:
                 innermost = trial.rises(inner**2 // space.sizes)
                 gain = max(_worst(trial, innermost, shifts) / worst, gain)
@@ -58,7 +81,8 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
                 if gain < _SLOW_GAIN and len(trial.levels) > slow_size:
                     goal = max(goal, _SLOW_TOLERANCES[dim])
             if ripples > _RIPPLE_MARGIN * max(worst, felt):
-                errors, worst = errors + ripples * trial.scales, worst + ripples
+                errors = errors + ripples * trial.scales
+                worst = worst + ripples
             has_converged = worst <= goal and _is_next_placed(layout, trial, errors, goal)
             if has_converged or growth >= largest:
                 errors = errors + misfit * trial.scales + trial.noise
@@ -66,8 +90,11 @@ def grow(layout: Layout, always_flow: bool, progress: bool) -> KeptStates:
                 return _solution(layout, trial, errors, shifts, count)
 
             # Add the shells that this rate of convergence calls for, and a few more to be safe.
-            shells = math.log(np.clip(worst / goal, 1, 1e30)) / math.log(gain)
-            growth = min(growth * _SHELLS[dim] ** min(0.3 + 1.15 * shells, 1 + 2 / dim), largest)
+            shortfall = np.clip(worst / goal, 1, _MAX_SHORTFALL)
+            needed_shells = math.log(shortfall) / math.log(gain)
+            most_shells = 1 + 2 / dim  # A shell costs more in more dimensions.
+            added_shells = min(_SPARE_SHELLS + _SHELL_SAFETY * needed_shells, most_shells)
+            growth = min(growth * _SHELLS[dim] ** added_shells, largest)
             tries += 1
 
 
@@ -106,7 +133,8 @@ def _is_next_placed(layout: Layout, trial: Trial, errors: np.ndarray, goal: floa
         return False
     if levels[count] > request.landscape.ceiling:
         return True
-    return errors[count] < 0.01 * (levels[count] - levels[count - 1]) + goal * levels[count]
+    gap = levels[count] - levels[count - 1]
+    return errors[count] < _GAP_SHARE * gap + goal * levels[count]
 
 
 def _solution(

@@ -34,6 +34,20 @@ _FROZEN_LEVELS = 0.5
 _REACH_POWER = 0.4
 _MAX_GROWTH = 64
 _TO_THE_WALL = (np.arange(8) + 0.5) / 8  # where the barrier before a wall is sampled
+# A level is resolved if its error is below this share of T, or of the zero-point energy if that is
+# larger. At such a T, its Boltzmann factor is then right to the same share.
+_RESOLVED_ERROR = 0.02
+_HEADROOM = 1.1  # Weyl's height for a level may lie a little above the level itself.
+_HUGE_GROWTH = 1e3  # so large that rounding the sizes to whole numbers does not matter
+_BELOW_THE_LIMIT = 0.99  # of the growth that would just reach the largest basis allowed
+_SIMPLEX_ALLOWANCE = 0.96  # for each further axis: a pruned basis slightly exceeds its simplex
+# In filled heights. Under a nearer rim, the trace of H would fall for ever as the basis spread.
+_DISTANT_RIM = 100
+# Any flow gives a valid basis, so it is fitted only roughly, and with a coarse quadrature.
+_FLOW_STEPS = 40
+_FLOW_TOLERANCE = 1e-5
+_FLOW_POINTS_PER_FUNCTION = 1.2
+_FLOW_SPARE_POINTS = 24  # shared between the axes
 
 
 class Layout:
@@ -155,11 +169,12 @@ class Layout:
 
     def largest_growth(self) -> float:
         """Return the growth at which the basis nears its limit."""
-        huge, num_growing = 1e3, sum(self.grows)  # At a huge growth, rounding does not matter.
-        products = math.prod(self.sizes(huge)) / math.factorial(sum(self._pruned))
-        growth = 0.99 * huge * (MAX_FUNCTIONS / products) ** (1 / num_growing)
-        # A pruned basis holds a little more than the volume of its simplex.
-        return min(growth * 0.96 ** (num_growing - 1), _MAX_GROWTH)
+        num_growing = sum(self.grows)
+        # Pruning k axes keeps a simplex, which is 1/k! of the box of products.
+        products = math.prod(self.sizes(_HUGE_GROWTH)) / math.factorial(sum(self._pruned))
+        shrinkage = (MAX_FUNCTIONS / products) ** (1 / num_growing)
+        growth = _BELOW_THE_LIMIT * _HUGE_GROWTH * shrinkage
+        return min(growth * _SIMPLEX_ALLOWANCE ** (num_growing - 1), _MAX_GROWTH)
 
     def space(self, growth: float = 1.0) -> FlowedBasis:
         """Return a basis that shares its spare functions between reach and resolution."""
@@ -172,15 +187,15 @@ class Layout:
     def flowed(self, start: FlowedBasis) -> FlowedBasis:
         """Fit the flow to a whole basis. It minimises the trace of H, so needs no eigenvectors."""
         particle, landscape = self.request.particle, self.request.landscape
-        if landscape.rim < 100 * self._height:  # The trace would fall for ever as the basis spread.
+        if landscape.rim < _DISTANT_RIM * self._height:
             return start
-        rules = gauss_rules(start, 1.2, 24 // start.dim)
+        rules = gauss_rules(start, _FLOW_POINTS_PER_FUNCTION, _FLOW_SPARE_POINTS // start.dim)
         moment = even_moments(start, rules)
         space = minimize_energy(
             start,
             lambda trial: energy(particle, trial, rules, moment),
-            max_steps=40,
-            tolerance=1e-5,
+            max_steps=_FLOW_STEPS,
+            tolerance=_FLOW_TOLERANCE,
         )
         flow = space.flow.symmetrized()
         # The trace can also fall by giving up a distant well, whose levels would then be lost.
@@ -193,17 +208,46 @@ class Layout:
     def omitted(
         self, count: int, levels: np.ndarray, errors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return what stands for the levels above ``count``: those that are placed, then Weyl's."""
-        landscape, temperature = self.request.landscape, self.request.temperature
-        is_vague = errors > 0.02 * max(temperature, landscape.zero_points[0])
-        placed = max(count, int(np.append(is_vague, True).argmax()))
+        """Estimate the levels that the state leaves out, so that their weight can be summed.
+
+        The first of them come from the basis, for as long as it resolves them: that is, while
+        their errors are too small to matter to a Boltzmann factor. The rest come from Weyl's law,
+        which counts one level in each cell of phase space, and are gathered in bins of energy.
+
+        Args:
+            count: How many of the lowest levels the state keeps.
+            levels: All the levels of the basis, ascending, as heights above the minimum of V.
+            errors: An estimate of how far each lies above the true level. It may be infinite.
+
+        Returns:
+            The heights of the omitted levels and bins, and the number of levels at each height,
+            which is 1 for a resolved level and need not be whole for a bin.
+        """
+        landscape = self.request.landscape
+        temperature = self.request.temperature
+        is_vague = errors > _RESOLVED_ERROR * max(temperature, landscape.zero_points[0])
+        first_vague = int(np.append(is_vague, True).argmax())  # len(levels), if none is vague
+        num_resolved = max(count, first_vague)
+
+        # Weyl's law takes over at the height below which it counts as many levels as are resolved.
+        # Its heights leave out the zero-point energy of frozen modes, those too stiff to excite.
+        frozen_energy = landscape.zero_points[landscape.zero_points > self._height].sum()
+        top = max(levels[num_resolved - 1] - frozen_energy, self._height)
         # Starting this high lets one sampled region serve both of the next two steps.
-        frozen = landscape.zero_points[landscape.zero_points > self._height].sum()
-        top = max(levels[placed - 1] - frozen, self._height)
-        height = landscape.height_of(placed, start=1.1 * top + landscape.omitted_reach(temperature))
-        higher, counts = landscape.levels_above(height, temperature, placed)
-        # Weyl's heights leave out the zero-point energy of frozen modes.
-        higher = higher + max(levels[placed - 1 : placed + 1].mean() - height, 0)
-        if placed < len(levels):
-            higher = np.maximum(higher, levels[placed] - min(errors[placed], levels[placed]))
-        return np.append(levels[count:placed], higher), np.append(np.ones(placed - count), counts)
+        search_from = _HEADROOM * top + landscape.omitted_reach(temperature)
+        weyl_seam = landscape.height_of(num_resolved, start=search_from)
+        bin_heights, bin_counts = landscape.levels_above(weyl_seam, temperature, num_resolved)
+
+        # In the true spectrum that seam lies midway between the last resolved level and the next.
+        # Lifting the bins to it restores the energy of the frozen modes.
+        true_seam = levels[num_resolved - 1 : num_resolved + 1].mean()
+        bin_heights = bin_heights + max(true_seam - weyl_seam, 0)
+        if num_resolved < len(levels):
+            # No bin may lie below the next level less its error, or below the minimum of V.
+            next_level = levels[num_resolved]
+            lowest_possible = next_level - min(errors[num_resolved], next_level)
+            bin_heights = np.maximum(bin_heights, lowest_possible)
+
+        heights = np.append(levels[count:num_resolved], bin_heights)
+        counts = np.append(np.ones(num_resolved - count), bin_counts)
+        return heights, counts
