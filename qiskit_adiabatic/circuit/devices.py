@@ -135,8 +135,10 @@ class ReadyCircuit:
             cosines = np.cos(angles)
             rests = np.arctan2(abs(sines), abs(cosines))
             negative = sines * cosines < 0
-            flips = np.pi * (negative if self._has_rx else ~negative)
-            added = np.stack([rests, flips, np.pi * (cosines < 0)], axis=-1)
+            is_flipped = negative if self._has_rx else ~negative
+            flips = np.where(is_flipped, np.pi, 0.0)
+            half_turns = np.where(cosines < 0, np.pi, 0.0)
+            added = np.stack([rests, flips, half_turns], axis=-1)
             samples = np.hstack([samples, added.reshape(len(samples), -1)])
         return samples[:, self._order]
 

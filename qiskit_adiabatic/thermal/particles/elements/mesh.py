@@ -28,6 +28,12 @@ _MISFIT_SAFETY = 4  # With less, the noise of single precision exceeded the clai
 
 _FRACTIONS = (reference.NODES + 1) / 2  # where the nodes lie in an element
 _END_GAP = _FRACTIONS[0]
+_ERROR_SHARE = 0.1  # of the tolerance, which the misfit of V on any one element may use
+_INSET = 1e-14  # of an element's width. Its ends are sampled just inside, as V may jump there.
+# Two breaks are the same within this share of an element, plus this many roundings of a position.
+_SAME_BREAK = 1e-9
+_BREAK_ROUNDINGS = 64
+_NARROWEST_CUT = 1e3  # in roundings of a position; the nodes of a narrower element would merge
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Mesher:
     def __init__(self, waves: Waves, tolerance: float) -> None:
         self.waves = waves
         landscape = waves.landscape
-        self._accuracy = 0.1 * tolerance * min(landscape.zero_point, waves.ceiling)
+        self._accuracy = _ERROR_SHARE * tolerance * min(landscape.zero_point, waves.ceiling)
         self._breaks = np.empty(0)
         x = landscape.x
         heights = np.minimum(landscape.values - landscape.floor, waves.tallest)
@@ -88,7 +94,8 @@ class Mesher:
         grading = _GRADING / (distances + 2 * _GRADING / fastest)
         # Where the states are small, longer elements make the same error.
         actions = self._actions[kept]
-        relief = np.exp(-actions / (2 * reference.DEGREE)) * (actions < 2 * BURIED_ACTION)
+        is_buried = actions >= 2 * BURIED_ACTION
+        relief = np.where(is_buried, 0.0, np.exp(-actions / (2 * reference.DEGREE)))
         densities = np.hypot(self._rates[kept], grading) * relief
         phases = np.append(0, np.cumsum(np.minimum(densities[1:], densities[:-1]) * np.diff(x)))
 
@@ -119,7 +126,7 @@ class Mesher:
         """Return the mesh with these edges, and the edges of a better one."""
         waves = self.waves
         widths = np.diff(edges)
-        insets = np.maximum(1e-14 * widths, 4 * np.spacing(abs(edges[1:]) + widths))
+        insets = np.maximum(_INSET * widths, 4 * np.spacing(abs(edges[1:]) + widths))
         inner_ends = np.array([edges[:-1] + insets, edges[1:] - insets])
         nodes = edges[:-1, None] + widths[:, None] * _FRACTIONS
         samples = waves.heights_at(np.hstack([nodes, inner_ends.T]))
@@ -160,7 +167,8 @@ class Mesher:
         starts, ends = edges[:-1][is_rough], edges[1:][is_rough]
         known = np.append(self._breaks, edges[[0, -1]])
         distances = abs(positions[:, None] - known).min(axis=1)
-        is_known = distances < 1e-9 * (ends - starts) + 64 * np.spacing(abs(positions))
+        rounding = _BREAK_ROUNDINGS * np.spacing(abs(positions))
+        is_known = distances < _SAME_BREAK * (ends - starts) + rounding
         is_near_end = np.minimum(positions - starts, ends - positions) < (ends - starts) / 8
         halved = np.flatnonzero(is_rough)[is_known | is_near_end]
         pieces[halved] = np.maximum(pieces[halved], 2)
@@ -200,7 +208,8 @@ class Mesher:
     def split(self, edges: np.ndarray, pieces: np.ndarray) -> np.ndarray:
         """Cut each element into pieces: equal ones, or beside a wall ever smaller ones."""
         widths = np.diff(edges)
-        pieces = np.where(widths > 1e3 * np.spacing(abs(edges[1:])), pieces, 1)
+        can_be_cut = widths > _NARROWEST_CUT * np.spacing(abs(edges[1:]))
+        pieces = np.where(can_be_cut, pieces, 1)
         pieces = np.minimum(pieces, _MAX_PIECES).astype(int)
         if (pieces == 1).all():
             return edges

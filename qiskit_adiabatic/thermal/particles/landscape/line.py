@@ -6,6 +6,13 @@ from . import diagnosis
 from .base import BOTTOMLESS, FARTHEST, NEAREST, Landscape, Region
 from .surface import Surface
 
+# Over the distance from the origin. Points that are much closer together differ only by rounding.
+_FINEST_RADIUS = 1e-13
+_FINEST_BRACKET = 1e-12
+_NOISE = 1e-9  # Heights that differ by less than this share count as equal.
+_OUTER_SPAN = 1e3  # The farthest samples are those within this factor of the end of the scan.
+_STILL_RISING = 0.1  # of the zero-point energy, gained over the last tenfold of distance
+
 
 def _both_ways(radii: np.ndarray) -> np.ndarray:
     return np.concatenate([-radii[::-1], radii])
@@ -87,7 +94,7 @@ class LineLandscape(Landscape):
                 self.ends = even[0] - step / 2, even[-1] + step / 2
             self._add(even)
         for centre in {0.0, low, high} - {-np.inf, np.inf}:
-            self._scan_around(centre, radii[radii > 1e-13 * abs(centre)])
+            self._scan_around(centre, radii[radii > _FINEST_RADIUS * abs(centre)])
 
     def _scan_around(self, centre: float, radii: np.ndarray) -> None:
         """Sample both sides of a point, leaving out the flat core, where dips are only rounding."""
@@ -105,7 +112,7 @@ class LineLandscape(Landscape):
     def _refuse_periodic(self) -> None:
         """Raise if there are dips among the farthest samples, and V repeats."""
         dips = self._dips()
-        if (abs(self.x[dips]) > FARTHEST / 1e3).any():
+        if (abs(self.x[dips]) > FARTHEST / _OUTER_SPAN).any():
             diagnosis.refuse_periodic(self.surface, self.x[dips[:1]], self._softened[dips[0]])
 
     def _dips(self) -> np.ndarray:
@@ -128,7 +135,7 @@ class LineLandscape(Landscape):
             brackets = x[dips + 1] - x[dips - 1]
             rises = np.maximum(values[dips - 1], values[dips + 1]) - values[dips]
             is_coarse = rises > _LOCATED * self._kinetic_scale / brackets**2
-            is_coarse &= brackets > 1e-12 * abs(x[dips])
+            is_coarse &= brackets > _FINEST_BRACKET * abs(x[dips])
             if not is_coarse.any():
                 break
             self._add((x[dips, None] + brackets[:, None] * _AROUND_A_DIP)[is_coarse].ravel())
@@ -152,7 +159,7 @@ class LineLandscape(Landscape):
         distances = abs(self.x[dip + side :: side] - self.x[dip])
         rises = self._softened[dip + side :: side] - self._softened[dip]
         # On a high plateau a rise must also stand out from rounding.
-        walled = rises >= self._kinetic_scale / distances**2 + 1e-9 * height
+        walled = rises >= self._kinetic_scale / distances**2 + _NOISE * height
         first = walled.argmax()
         if walled[first]:
             return distances[first]
@@ -185,9 +192,11 @@ class LineLandscape(Landscape):
             heights = heights[: holes[0] + 1]
         distances = abs(x - x[0])
         peak = heights.argmax()
-        if heights[-1] >= heights[peak] * (1 - 1e-9):
+        if heights[-1] >= heights[peak] * (1 - _NOISE):
             nearer = heights[np.searchsorted(distances, distances[-1] / 10)]
-            is_rising = heights[-1] == np.inf or heights[-1] > nearer + 0.1 * self.zero_point
+            is_rising = (
+                heights[-1] == np.inf or heights[-1] > nearer + _STILL_RISING * self.zero_point
+            )
             return (np.inf if is_rising else heights[-1]), no_barrier
         plateau = heights[distances > distances[-1] / 100].min()
         decay_rates = np.sqrt(np.maximum(heights - plateau, 0) / self._kinetic_scale)

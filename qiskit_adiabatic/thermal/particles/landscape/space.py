@@ -26,6 +26,20 @@ _BARRIER_FRACTIONS = np.array([0.03, 0.19, 0.47, 0.71, 0.97])
 _CONFINING_HEIGHT = 1e6  # in zero-point energies: a potential that gets there is not open
 _LONG_WELL = 20  # times the length of the deepest
 _MAX_BOXES = 100
+_ASIDE = 0.137  # of a well's length; any number would do that is unlikely to be special
+_NEAREST_IN_A_BOX = 1e-4  # the first radius of the scan in a finite domain, over its shortest side
+# The scan around a well runs between these multiples of its lengths.
+_NEAREST_RESCAN = 0.5
+_FARTHEST_RESCAN = 1e3
+# Differences in V are judged against the kinetic energy in a length L, which here is 1/L².
+_LEVEL = 1e-3  # A valley whose floor varies by less is level.
+_CLEARLY_LOWER = 0.1  # A minimum this far below a well is another one, even with no barrier.
+_ROUNDING_RISE = 1e-6  # V may rise this much when a minimum is moved to round numbers.
+_NOISE = 1e-13  # the relative rounding that is allowed for in a value of V
+# The box that is sampled for a region.
+_HEADROOM = 1.2  # its first size, over that of the region in a harmonic well
+_MARGIN = 0.05  # of the region's extent, on each side
+_CLOSE_FIT = 0.4  # A box is kept if the tightest one has more than this share of its volume.
 
 
 @cache
@@ -61,7 +75,7 @@ class SpaceLandscape(Landscape):
         self._keep(self._find_wells())
         diagnosis.refuse_pole(surface, self.wells[0], self.lengths[0])
         if len(self.wells) > 1:  # The offset passes beside a barrier that is only a point.
-            beside = self.wells + 0.137 * self.lengths[0]
+            beside = self.wells + _ASIDE * self.lengths[0]
             if surface.coordinates.contains(beside).all():
                 diagnosis.refuse_impenetrable(surface, beside[:1] + 0 * beside[1:], beside[1:])
         self.rim = self.ceiling = np.inf
@@ -90,7 +104,7 @@ class SpaceLandscape(Landscape):
         bounded = np.isfinite(coordinates.periods)
         origin[bounded] = coordinates.lower[bounded] + coordinates.periods[bounded] / 2
         farthest = 4 * coordinates.periods.max() if bounded.all() else FARTHEST
-        nearest = 1e-4 * coordinates.periods.min() if bounded.all() else NEAREST
+        nearest = _NEAREST_IN_A_BOX * coordinates.periods.min() if bounded.all() else NEAREST
         radii = np.geomspace(nearest, farthest, _FIRST_RADII[dim]) / self._units.max()
         points, values = self._scan(origin / self._units, np.eye(dim), radii)
         if not bounded.all():
@@ -103,7 +117,7 @@ class SpaceLandscape(Landscape):
             diagnosis.refuse_unconfined(self.surface, points * self._units, values)
 
         scanned: list[_Well] = []
-        radii = np.geomspace(0.5, 1e3, _RADII_AROUND_A_WELL[dim])
+        radii = np.geomspace(_NEAREST_RESCAN, _FARTHEST_RESCAN, _RADII_AROUND_A_WELL[dim])
         while len(scanned) < _MAX_RESCANS:
             well = next((each for each in wells if not any(each is s for s in scanned)), None)
             if well is None:
@@ -124,7 +138,7 @@ class SpaceLandscape(Landscape):
         steps = np.full(2, well.lengths.min())
         points, values, _ = descend(self._potential, starts, steps, self._far)
         stays_away = np.linalg.norm(points - well.point, axis=1) > length / 2
-        is_level = abs(values - well.value) < 1e-3 * well.lengths.min() ** -2
+        is_level = abs(values - well.value) < _LEVEL * well.lengths.min() ** -2
         if len(points) == 2 and not (stays_away & is_level).any():
             return False
         self._lowest_far = min(self._lowest_far, well.value)
@@ -175,7 +189,7 @@ class SpaceLandscape(Landscape):
             if well is None:
                 continue
             if wells and self._is_channel(well, min(wells, key=lambda each: each.value)):
-                left = left[values[left] > well.value + 1e-3 * well.lengths.min() ** -2]
+                left = left[values[left] > well.value + _LEVEL * well.lengths.min() ** -2]
             else:
                 wells.append(well)
                 left = left[self._are_apart(well, points[left], values[left])]
@@ -192,7 +206,9 @@ class SpaceLandscape(Landscape):
         if apart.any():
             between = self._potential(well.point + _BARRIER_FRACTIONS[:, None, None] * offsets)
             apart &= between.max(axis=0) > np.maximum(values, well.value)
-        return apart | (values < well.value - 0.1 * (well.lengths**-2.0).sum())
+        kinetic_energy = (well.lengths**-2.0).sum()
+        is_lower = values < well.value - _CLEARLY_LOWER * kinetic_energy
+        return apart | is_lower
 
     def _measured(self, point: np.ndarray, value: float, hessian: np.ndarray) -> _Well | None:
         """Return the well at a minimum, or None if V does not hold a particle on every side."""
@@ -206,7 +222,7 @@ class SpaceLandscape(Landscape):
         axes = eigenaxes(hessian, coordinates.free)
         directions = np.stack([axes, -axes])
         rises = self._potential(point + radii[:, None] * directions[:, :, None]) - value
-        noise = 1e-13 * abs(value)
+        noise = _NOISE * abs(value)
         walled = rises >= radii**-2.0 + noise
         half_turns = np.where(coordinates.periodic, coordinates.periods / self._units / 2, np.inf)
         walled |= radii >= half_turns[:, None]
@@ -226,7 +242,7 @@ class SpaceLandscape(Landscape):
         rounded = np.round(point * self._units / units) * units / self._units
         offsets, _, to_hessian = stencil(len(point))
         values = self._potential(rounded + step * offsets)
-        if not np.isfinite(values).all() or values[0] > value + 1e-6 / step**2:
+        if not np.isfinite(values).all() or values[0] > value + _ROUNDING_RISE / step**2:
             return point, value, hessian
         hessian = ((values - values[0]) @ to_hessian).reshape(hessian.shape) / step**2
         return rounded, values[0], without_slight_couplings(hessian)
@@ -283,7 +299,8 @@ class SpaceLandscape(Landscape):
         count = int(np.count_nonzero(self.heights <= height))
         wells = self.wells[:count] / self._units
         # A harmonic well of quantum length L has risen to this height at L² √height.
-        box = self._around_wells(count, 1.2 * self._wells[0].lengths ** 2 * np.sqrt(height))
+        reach = _HEADROOM * self._wells[0].lengths ** 2 * np.sqrt(height)
+        box = self._around_wells(count, reach)
         for _ in range(_MAX_BOXES):
             points = box.grid(size)
             heights = self._potential(points) - self.floor
@@ -299,9 +316,10 @@ class SpaceLandscape(Landscape):
             cloud = np.concatenate([points[inside], wells])
             axes = principal_axes(cloud, coordinates.free)
             along = cloud @ axes.T
-            margins = 0.05 * np.ptp(along, axis=0) + abs(axes @ box.axes.T) @ widths / size
+            grid_steps = abs(axes @ box.axes.T) @ widths / size
+            margins = _MARGIN * np.ptp(along, axis=0) + grid_steps
             tight = self._box(axes, along.min(axis=0) - margins, along.max(axis=0) + margins)
-            if np.prod(tight.high - tight.low) > 0.4 * widths.prod():
+            if np.prod(tight.high - tight.low) > _CLOSE_FIT * widths.prod():
                 self.surface.checked(points[np.isinf(heights)] * self._units)
                 cell = np.prod(widths / size / np.sqrt(4 * np.pi))
                 cells = np.append(np.full(inside.sum(), cell), np.zeros(count))

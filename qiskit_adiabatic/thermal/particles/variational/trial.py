@@ -19,6 +19,12 @@ _EXTRA_NODES = {2: 12, 3: 8}  # and of a Gauss rule, beyond the usual excess
 _WORTH_SECTORS = 120  # A smaller matrix is diagonalised faster than it is split.
 _WORTH_A_THREAD = 1000  # functions in a block, which take a few tenths of a second
 _STATES_AT_ONCE = 32
+_EIGH_ROUNDING = 1e-15  # of the highest level: what a diagonalisation may lose on any level
+_NEGLIGIBLE_COUPLING = 0.1  # of the error allowed in a level; it can move none by much more
+# A quadrature is checked by another, whose nodes lie elsewhere.
+_CHECK_EXCESS = 0.4  # further nodes for each function, in one dimension
+_CHECK_NODES = 3  # further Gauss nodes on each axis, in more dimensions
+_CHECK_HALF_POINTS = 0.35  # Doubled, this gives an even number near 70% of the midpoints.
 
 
 class Trial:
@@ -42,7 +48,7 @@ class Trial:
         unsorted = np.concatenate([part.eigenvalues for part in parts])
         self.levels = np.sort(unsorted)
         self.count = min(self._request.rank(self.levels), self._num_held())
-        self.noise = self._request.landscape.rounding + 1e-15 * self.levels[-1]
+        self.noise = self._request.landscape.rounding + _EIGH_ROUNDING * self.levels[-1]
 
         self.vectors = np.zeros((len(unsorted), self.count))
         ranks = np.argsort(np.argsort(unsorted, kind="stable"))
@@ -72,12 +78,12 @@ class Trial:
         """Return the rules for H, or others that check them."""
         space = self.space
         if space.dim == 1:
-            excess = USUAL_EXCESS + 0.4 if is_check else USUAL_EXCESS
+            excess = USUAL_EXCESS + _CHECK_EXCESS if is_check else USUAL_EXCESS
             return potential_rules(self._request.particle, space, excess)
         if self._is_rough:
             points = _FINE_POINTS[space.dim]
-            return even_rules(space, 2 * int(0.35 * points) if is_check else points)
-        return gauss_rules(space, extra=_EXTRA_NODES[space.dim] + (3 if is_check else 0))
+            return even_rules(space, 2 * int(_CHECK_HALF_POINTS * points) if is_check else points)
+        return gauss_rules(space, extra=_EXTRA_NODES[space.dim] + (_CHECK_NODES if is_check else 0))
 
     def _find_sectors(self) -> np.ndarray:
         """Return a mask for each set of parities that H couples to no other."""
@@ -86,7 +92,9 @@ class Trial:
         parities = self.space.indices % 2 @ 2 ** np.arange(self.space.dim)
         masks = parities == np.unique(parities)[:, None]
         strongest = np.array([abs(self._matrix[mask]).max(axis=0) for mask in masks])
-        negligible = 0.1 * self._request.tolerance * self._request.landscape.zero_points[0]
+        negligible = (
+            _NEGLIGIBLE_COUPLING * self._request.tolerance * self._request.landscape.zero_points[0]
+        )
         count, labels = connected_components((strongest > negligible) @ masks.T, directed=False)
         return (labels == np.arange(count)[:, None]) @ masks
 
