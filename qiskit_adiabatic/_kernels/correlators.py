@@ -92,25 +92,45 @@ def _fill(
     path: int,
     work: np.ndarray,
 ) -> None:
-    """Write one path's monomials as the signals' real parts if it is even, or else as imaginary.
+    """Write the value of every monomial at every slice of one path, ready to be transformed.
 
-    The constant is written already transformed. A path past the end of the batch is all zeros.
+    A signal is the sequence of one monomial's values along a path. They are real, so two paths
+    share each complex signal: an even path fills the real parts, and the next one the imaginary.
+
+    Args:
+        batch: Periodic paths, of shape ``(dim, slices + 1, paths, lanes)``.
+        centre: With ``width``, it gives the monomials' variables, (x − centre)/width.
+        width: The unit of each coordinate.
+        factors: A row ``(parent, axis)`` for each monomial, which is the earlier monomial
+            ``parent`` times the variable ``axis``. Monomial 0 is the constant 1, and the next
+            ``dim`` are the variables themselves; their rows are not read.
+        path: Which path to write. The one past the end, which completes the last pair of an odd
+            number of paths, is written as zeros.
+        work: Receives the signals. Seen as rows of lanes, row ``2 * (monomial * slices + slice)``
+            is a real part, and the next row is its imaginary part.
     """
     dim, points, count = batch.shape[:3]
-    slices, part = points - 1, path % 2
+    slices = points - 1  # The last point repeats the first.
+    part = path % 2  # 0 for the real parts, and 1 for the imaginary
     present = 1.0 if path < count else 0.0
+    source_path = min(path, count - 1)
+
+    # The Fourier transform of the constant 1 is ``slices`` at frequency zero, and 0 elsewhere.
+    # That is written in place of its signal, so the caller need not transform it.
     store(work, part, splat(slices * present))
     for axis in range(dim):
+        variable = axis + 1  # its number among the monomials
         scale = present / width[axis]
         for i in range(slices):
-            x = load(batch, (axis * points + i) * count + min(path, count - 1))
-            store(work, 2 * ((axis + 1) * slices + i) + part, (x - centre[axis]) * scale)
-    for term in range(dim + 1, len(factors)):
-        parent, axis = factors[term]
+            x = load(batch, (axis * points + i) * count + source_path)
+            store(work, 2 * (variable * slices + i) + part, (x - centre[axis]) * scale)
+    for monomial in range(dim + 1, len(factors)):
+        parent, axis = factors[monomial]
+        variable = axis + 1
         for i in range(slices):
-            x = load(work, 2 * ((axis + 1) * slices + i) + part)
-            x *= load(work, 2 * (parent * slices + i) + part)
-            store(work, 2 * (term * slices + i) + part, x)
+            value = load(work, 2 * (variable * slices + i) + part)
+            value *= load(work, 2 * (parent * slices + i) + part)
+            store(work, 2 * (monomial * slices + i) + part, value)
 
 
 @bare_kernel

@@ -29,6 +29,10 @@ _WARM_SHARE = 0.25  # of the jumps, which are drawn as if the zero-point energy 
 _OPAQUE = 25  # a tunnelling action, over ħ, whose amplitude no sample can show
 _UNWOUND = 12  # the same for going round a ring, which then has a weight of about 1e-5
 _LINK_SECONDS = 3e-9  # to redraw one coordinate of one link; measured, as a rough guide
+# The first stretches last this long, in units of ħ over the zero-point energy ħω/2. That is 1.4/ω,
+# or about a fifth of an oscillation.
+_FIRST_STRETCH = 0.7
+_TRIAL_WIDTHS = np.geomspace(1 / 8, 2, 40)  # of Gaussians in a well, over the well's own length
 
 
 class TableMoves(PathMoves):
@@ -40,15 +44,27 @@ class TableMoves(PathMoves):
     default_paths = 10**6
 
     def __init__(self, particle: Particle, temperature: float, periodic: bool) -> None:
+        """Find the wells of the potential, and fill a first table around them.
+
+        Args:
+            particle: The potential, with the masses and the domain.
+            temperature: The temperature T. A path lasts for the imaginary time ħ/T.
+            periodic: Whether each path closes on itself.
+        """
         super().__init__(particle.coordinates, particle.kinetic_scales, temperature, periodic)
         self.hbar = particle.hbar
-        self._landscape = replace(particle).landscape  # V may have changed since it was last used.
+        # A particle remembers its landscape (its wells and their scales), but V may read variables
+        # that have changed since. A copy remembers nothing, and so surveys V as it is now.
+        fresh_particle = replace(particle)
+        self._landscape = fresh_particle.landscape
         self.floor = self._landscape.floor
-        self.coldness = self._landscape.zero_point / temperature
+        self.coldness = self._landscape.zero_point / temperature  # ħω/2T for an oscillator
         self.wells = self._landscape.wells
-        self.well_levels = self._gaussian_levels()
+        self.well_levels = self._estimate_well_levels()
         self._tunnels = len(self.wells) > 1 or self.coordinates.has_rings
-        self._stretch_share = min(0.7 / self.coldness, 1)  # about a fifth of an oscillation
+        # A move redraws one stretch of a path. This is the share of the path that a stretch covers,
+        # until ``tune`` adapts it to the moves that are accepted.
+        self._stretch_share = min(_FIRST_STRETCH / self.coldness, 1)
         self._num_widenings = 0
         self._tabulate(self._landscape.box(temperature), _FIRST_CELLS[self.dim])
 
@@ -247,15 +263,19 @@ class TableMoves(PathMoves):
         distances = np.linalg.norm((end - start) / self.wavelengths, axis=-1)
         return np.sqrt(2 * above).mean(axis=0) * distances
 
-    def _gaussian_levels(self) -> np.ndarray:
-        """Return the least energy of a Gaussian in each well, taking one axis at a time."""
-        widths = self._landscape.lengths[:, None] * np.geomspace(1 / 8, 2, 40)[:, None]
+    def _estimate_well_levels(self) -> np.ndarray:
+        """Estimate the lowest level in each well, as a height above the minimum of V.
+
+        It is the least energy of a Gaussian wave function centred in the well. The width is chosen
+        for one axis at a time, and the energies of the axes are added.
+        """
+        widths = self._landscape.lengths[:, None] * _TRIAL_WIDTHS[:, None]  # (wells, trials, dim)
         nodes, weights = np.polynomial.hermite_e.hermegauss(4)
         shifts = np.multiply.outer(nodes, widths[..., None] * np.eye(self.dim))
         bottoms = self._exact(self.wells)
         rises = self._exact(self.wells[:, None, None] + shifts) - bottoms[:, None, None]
-        energies = np.tensordot(weights / weights.sum(), rises, 1)
-        energies += (self.wavelengths / widths) ** 2 / 8
+        energies = np.tensordot(weights / weights.sum(), rises, 1)  # the mean of V, over T
+        energies += (self.wavelengths / widths) ** 2 / 8  # the kinetic energy ħ²/8mσ², over T
         return self.temperature * (bottoms + energies.min(axis=1).sum(axis=1))
 
 
