@@ -268,6 +268,9 @@ class TableMoves(PathMoves):
 
         It is the least energy of a Gaussian wave function centred in the well. The width is chosen
         for one axis at a time, and the energies of the axes are added.
+
+        Returns:
+            One energy for each of ``wells``.
         """
         widths = self._landscape.lengths[:, None] * _TRIAL_WIDTHS[:, None]  # (wells, trials, dim)
         nodes, weights = np.polynomial.hermite_e.hermegauss(4)
