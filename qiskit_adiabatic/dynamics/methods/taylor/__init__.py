@@ -13,7 +13,12 @@ def _refusal(problem: Problem) -> str | None:
 
 
 def _gradient_refusal(problem: Problem) -> str | None:
-    return "it cannot differentiate a track's control fields" if problem.is_track else None
+    if problem.is_track:
+        return (
+            "it cannot differentiate a track's control fields, and an open track has gradients in "
+            "its turning frame only at constant rates, on up to 32 levels"
+        )
+    return None
 
 
 TAYLOR = Method(
