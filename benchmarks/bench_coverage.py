@@ -2,7 +2,8 @@
 
 Every run samples afresh with default settings. QML is scored on all the gaps that it returns. The
 truth is the converged result of ``fit_qvi``. Right error bars cover 95% and have a scaled error of
-root mean square 1; with 40 intervals, chance alone spreads the coverage by 3.4 points.
+root mean square 1; with 40 intervals, chance alone spreads the coverage by 3.4 points. The
+lattice gaps take 200 seeds, for which the spread is 1.5 points.
 """
 
 import numpy as np
@@ -18,6 +19,7 @@ from qiskit_adiabatic.thermal import (
 from qiskit_adiabatic.thermal.paths.curve import sampled_curve
 
 SEEDS = range(40)
+LATTICE_SEEDS = range(200)
 
 
 def quartic(x):
@@ -52,9 +54,9 @@ def row(case, scores):
     }
 
 
-def samples(name, temperature, count, periodic):
+def samples(name, temperature, count, periodic, seeds=SEEDS):
     options = {"num_paths": count, "periodic": periodic, "progress": False}
-    return (sample_paths(SYSTEMS[name], temperature, seed=seed, **options) for seed in SEEDS)
+    return (sample_paths(SYSTEMS[name], temperature, seed=seed, **options) for seed in seeds)
 
 
 def exact(name, temperature):
@@ -78,7 +80,8 @@ def qml_rows(name, temperature, count):
 
 def lattice_row(name, temperature, count):
     truth = fit_qvi(SYSTEMS[name], 0, num_states=2, tolerance=1e-5, progress=False).gaps[0]
-    fits = map(fit_lattice_gap, samples(name, temperature, count, periodic=True))
+    rings = samples(name, temperature, count, periodic=True, seeds=LATTICE_SEEDS)
+    fits = map(fit_lattice_gap, rings)
     scores = [(fit.gap - truth) / fit.error for fit in fits]
     return row(f"Lattice gap, {name}, T = {temperature}, {count:,} paths", scores)
 
