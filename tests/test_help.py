@@ -10,7 +10,7 @@ PACKAGES = ["", ".algebra", ".annealing", ".circuit", ".learning", ".thermal", "
 
 
 def is_ours(value):
-    return getattr(value, "__module__", "").startswith("qiskit_adiabatic")
+    return str(getattr(value, "__module__", "")).startswith("qiskit_adiabatic")
 
 
 def public_objects():
