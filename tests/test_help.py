@@ -23,8 +23,8 @@ def public_objects():
 
 
 def public_methods(kind):
-    for name, method in inspect.getmembers(kind, inspect.isroutine):
-        if not name.startswith("_") and is_ours(method):
+    for name, method in inspect.getmembers(kind, callable):
+        if not name.startswith("_") and inspect.isroutine(method) and is_ours(method):
             yield getattr(method, "__func__", method)
 
 
