@@ -90,9 +90,11 @@ def test_work_goes_on_after_the_main_thread_has_ended():
     script = """
 import threading
 from qiskit_adiabatic import AdiabaticClassifier
+from qiskit_adiabatic._kernels.threads import spread
 from qiskit_adiabatic.learning import make_circle
 def fit():
     threading.main_thread().join()
+    spread(lambda start, stop: None, 100, seconds=1)  # as a large fit does
     X, y = make_circle(5000, seed=0)
     print(AdiabaticClassifier(num_layers=3, random_state=0).fit(X, y).score(X, y))
 threading.Thread(target=fit).start()
