@@ -93,7 +93,9 @@ def selected_levels(
     ]
 
     def goals(sector: SelectedBasis) -> np.ndarray:
-        return tolerance * np.maximum(sector.energies, flow.frequencies.sum() / 4)
+        """Return each level's allowed error. No height counts as under half the zero point."""
+        least_height = flow.frequencies.sum() / 4
+        return tolerance * np.maximum(sector.energies, least_height)
 
     first_energies = np.sort(np.concatenate([sector.energies for sector in sectors]))
     window = first_energies[: _FOLLOWED_PER_LEVEL * count + _SPARE_LEVELS][-1]
@@ -107,25 +109,33 @@ def selected_levels(
         top = np.sort(np.concatenate([each.levels + each.errors for each in sectors]))[count - 1]
         for sector in sectors:
             is_wanted = sector.levels - sector.errors <= top
-            sector.keep(np.flatnonzero(is_wanted).max(initial=-1) + 1 + _SENTINELS)
-            lowest = sector.energies[:count], sector.vectors[:, :count], sector.quanta
-            if may_have_holes and _has_left_the_well(*lowest, flow):
-                raise HoleError(
-                    "The basis fell into a hole of the polynomial, where the levels drop without "
-                    f"end. The lowest {count} levels of the well leak too much to be defined to "
-                    "this tolerance. Ask for fewer states or a larger tolerance, or add terms "
-                    "that confine the field."
-                )
+            num_wanted = np.flatnonzero(is_wanted).max(initial=-1) + 1
+            sector.keep(num_wanted + _SENTINELS)
+            if may_have_holes:
+                _check_for_hole(sector, flow, count)
             is_open = is_wanted[: len(sector.energies)] & (sector.errors > goals(sector))
+            # If even the last level followed is wanted, the one above it may be wanted too.
+            may_hide_a_level = is_wanted[-1] and len(is_wanted) < len(sector.quanta)
             if is_open.any():
                 sector.grow(is_open, goals(sector))
                 is_converged = False
-            elif is_wanted[-1] and len(is_wanted) < len(sector.quanta):
+            elif may_hide_a_level:
                 sector.follow_one_more(goals(sector).min())
                 is_converged = False
         bar.set_postfix_str(f"{sum(len(sector.quanta) for sector in sectors):,} products")
         bar.update()
     return _lowest(sectors, count, bottom, tolerance)
+
+
+def _check_for_hole(sector: SelectedBasis, flow: LinearFlow, count: int) -> None:
+    """Refuse a sector in which one of the lowest ``count`` states has left the well."""
+    if _has_left_the_well(sector.energies[:count], sector.vectors[:, :count], sector.quanta, flow):
+        raise HoleError(
+            "The basis fell into a hole of the polynomial, where the levels drop without "
+            f"end. The lowest {count} levels of the well leak too much to be defined to "
+            "this tolerance. Ask for fewer states or a larger tolerance, or add terms "
+            "that confine the field."
+        )
 
 
 def _short_of_a_hole(
